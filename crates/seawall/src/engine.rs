@@ -1,0 +1,223 @@
+//! Resolves a policy into operations, and keeps their state across reloads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::breaker::Breaker;
+use crate::bulkhead::Bulkhead;
+use crate::clock::Clock;
+use crate::limiter::Limiter;
+use crate::retry_budget::RetryBudget;
+use crate::stats::{RateLimitRefusal, RateLimitRefusals};
+use crate::{
+    BreakerChoice, BreakerPolicy, BulkheadChoice, BulkheadPolicy, DependencyPolicy, Moment, Operation, OperationPolicy,
+    Policy, RateLimit,
+};
+
+/// Why a policy cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    /// A named bulkhead is not declared.
+    #[error("there is no bulkhead named {0}")]
+    UnknownBulkhead(String),
+    /// A fallback is set on a write, an idempotent call or a critical read.
+    #[error("{0} has a fallback, which only a read that is not critical may have")]
+    FallbackNotAllowed(String),
+}
+
+/// Named bulkheads have names of their own, which may be a dependency's too.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum BulkheadKey {
+    Own(String),
+    Named(String),
+}
+
+#[derive(Debug, Default)]
+struct Parts {
+    operations: BTreeMap<String, BTreeMap<String, Arc<Operation>>>,
+    breakers: HashMap<String, Arc<Breaker>>,
+    bulkheads: HashMap<BulkheadKey, Arc<Bulkhead>>,
+    limiters: HashMap<(String, RateLimit), Arc<Limiter>>,
+    retry_budgets: HashMap<String, Arc<RetryBudget>>,
+}
+
+/// All of a process's dependencies, with their breakers, bulkheads, limits and figures.
+#[derive(Debug)]
+pub struct Engine {
+    clock: Clock,
+    parts: RwLock<Parts>,
+    rate_limit_refusals: Arc<RateLimitRefusals>,
+}
+
+impl Engine {
+    /// An engine under `policy`.
+    pub fn new(policy: &Policy) -> Result<Self, PolicyError> {
+        let engine = Self { clock: Clock::start(), parts: RwLock::default(), rate_limit_refusals: Arc::default() };
+        engine.reload(policy)?;
+        Ok(engine)
+    }
+
+    /// Takes on another policy. What keeps its name keeps its state, and calls in flight end under the old settings.
+    /// On an error nothing changes.
+    pub fn reload(&self, policy: &Policy) -> Result<(), PolicyError> {
+        validate(policy)?;
+        let mut parts = self.parts.write();
+        let mut builder = Builder { engine: self, policy, old: &parts, new: Parts::default() };
+        for (name, dependency) in &policy.dependencies {
+            builder.add_dependency(name, dependency);
+        }
+        *parts = builder.new;
+        Ok(())
+    }
+
+    /// An operation under the policy now in force.
+    pub fn operation(&self, dependency: &str, name: &str) -> Option<Arc<Operation>> {
+        self.parts.read().operations.get(dependency)?.get(name).cloned()
+    }
+
+    /// Every operation, by dependency and name.
+    pub fn operations(&self) -> Vec<Arc<Operation>> {
+        self.parts.read().operations.values().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    /// Every breaker, by name.
+    pub fn breakers(&self) -> Vec<Arc<Breaker>> {
+        sorted(&self.parts.read().breakers)
+    }
+
+    /// Every bulkhead that is in use.
+    pub fn bulkheads(&self) -> Vec<Arc<Bulkhead>> {
+        sorted(&self.parts.read().bulkheads)
+    }
+
+    /// The calls that rate limits have refused.
+    pub fn rate_limit_refusals(&self) -> Vec<RateLimitRefusal> {
+        self.rate_limit_refusals.list()
+    }
+
+    /// The time, as this engine's breakers and bulkheads are handed it.
+    pub fn now(&self) -> Moment {
+        self.clock.now()
+    }
+}
+
+fn sorted<K: Ord, V: Clone>(map: &HashMap<K, V>) -> Vec<V> {
+    map.iter().collect::<BTreeMap<_, _>>().into_values().cloned().collect()
+}
+
+fn validate(policy: &Policy) -> Result<(), PolicyError> {
+    for (dependency, settings) in &policy.dependencies {
+        let choices = settings.operations.values().filter_map(|operation| operation.bulkhead.as_ref());
+        for choice in choices.chain([&settings.bulkhead]) {
+            if let BulkheadChoice::Named(name) = choice
+                && !policy.bulkheads.contains_key(name)
+            {
+                return Err(PolicyError::UnknownBulkhead(name.clone()));
+            }
+        }
+        for (name, operation) in &settings.operations {
+            if operation.fallback.is_some() && !operation.allows_fallback() {
+                return Err(PolicyError::FallbackNotAllowed(format!("{dependency}.{name}")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The part with this key in `new`. The first time it is asked for, `make` builds it from the old one, if any.
+fn carry<K: Eq + Hash, V>(
+    old: &HashMap<K, Arc<V>>,
+    new: &mut HashMap<K, Arc<V>>,
+    key: K,
+    make: impl FnOnce(Option<Arc<V>>) -> Arc<V>,
+) -> Arc<V> {
+    new.entry(key).or_insert_with_key(|key| make(old.get(key).cloned())).clone()
+}
+
+struct Builder<'a> {
+    engine: &'a Engine,
+    policy: &'a Policy,
+    old: &'a Parts,
+    new: Parts,
+}
+
+impl Builder<'_> {
+    fn add_dependency(&mut self, dependency: &str, shared: &DependencyPolicy) {
+        let operations = shared
+            .operations
+            .iter()
+            .map(|(name, policy)| (name.clone(), Arc::new(self.operation(dependency, shared, name, policy))));
+        let operations = operations.collect();
+        self.new.operations.insert(dependency.to_owned(), operations);
+    }
+
+    fn operation(
+        &mut self,
+        dependency: &str,
+        shared: &DependencyPolicy,
+        name: &str,
+        policy: &OperationPolicy,
+    ) -> Operation {
+        let own_name = format!("{dependency}.{name}");
+        let breaker = match policy.breaker {
+            BreakerChoice::Shared => shared.breaker.map(|settings| self.breaker(dependency, settings)),
+            BreakerChoice::Own(settings) => Some(self.breaker(&own_name, settings)),
+            BreakerChoice::Off => None,
+        };
+        let bulkhead = match &policy.bulkhead {
+            Some(choice) => self.bulkhead(&own_name, choice),
+            None => self.bulkhead(dependency, &shared.bulkhead),
+        };
+        let own_limits = policy.rate_limits.iter().map(|limit| (own_name.as_str(), limit));
+        let limits = own_limits.chain(shared.rate_limits.iter().map(|limit| (dependency, limit)));
+        let mut limiters: Vec<Arc<Limiter>> = Vec::new();
+        for limiter in limits.map(|(scope, limit)| self.limiter(scope, limit)) {
+            // A limit that is listed twice is still one bucket, to be charged once.
+            if !limiters.iter().any(|known| Arc::ptr_eq(known, &limiter)) {
+                limiters.push(limiter);
+            }
+        }
+        // A caller that is over its own limit must not even borrow a token from the limits that it shares.
+        limiters.sort_by_key(|limiter| !limiter.is_keyed());
+        let predecessor = self.old.operations.get(dependency).and_then(|operations| operations.get(name));
+        let budgets = &mut self.new.retry_budgets;
+        Operation {
+            dependency: dependency.into(),
+            name: name.into(),
+            policy: policy.clone(),
+            clock: self.engine.clock,
+            breaker,
+            bulkhead,
+            limiters,
+            retry_budget: carry(&self.old.retry_budgets, budgets, dependency.to_owned(), Option::unwrap_or_default),
+            stats: predecessor.map(|operation| operation.stats.clone()).unwrap_or_default(),
+            rate_limit_refusals: self.engine.rate_limit_refusals.clone(),
+        }
+    }
+
+    fn breaker(&mut self, name: &str, policy: BreakerPolicy) -> Arc<Breaker> {
+        carry(&self.old.breakers, &mut self.new.breakers, name.to_owned(), |old| match old {
+            Some(old) => old.reconfigure(policy).map_or(old, Arc::new),
+            None => Arc::new(Breaker::new(name, policy)),
+        })
+    }
+
+    fn bulkhead(&mut self, owner: &str, choice: &BulkheadChoice) -> Arc<Bulkhead> {
+        let (key, name, policy): (_, &str, BulkheadPolicy) = match choice {
+            BulkheadChoice::Own(policy) => (BulkheadKey::Own(owner.to_owned()), owner, *policy),
+            BulkheadChoice::Named(name) => (BulkheadKey::Named(name.clone()), name, self.policy.bulkheads[name]),
+        };
+        carry(&self.old.bulkheads, &mut self.new.bulkheads, key, |old| {
+            old.inspect(|old| old.reconfigure(policy)).unwrap_or_else(|| Arc::new(Bulkhead::new(name, policy)))
+        })
+    }
+
+    fn limiter(&mut self, scope: &str, limit: &RateLimit) -> Arc<Limiter> {
+        carry(&self.old.limiters, &mut self.new.limiters, (scope.to_owned(), limit.clone()), |old| {
+            old.unwrap_or_else(|| Arc::new(Limiter::new(limit)))
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Rate limits, as token buckets kept in one number each (the generic cell rate algorithm).
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use crate::clock::nanos;
+use crate::slots::Slots;
+use crate::{Context, Dimension, Moment, RateLimit};
+
+/// Threads reach a bucket in another order than they read the clock. This much of that refuses nobody.
+const CLOCK_SLACK_NANOS: u64 = 20_000_000;
+
+/// The moment at which a bucket is full again.
+type Bucket = AtomicU64;
+
+#[derive(Debug)]
+enum Buckets {
+    One(CachePadded<Bucket>),
+    /// Room for about a million keys that are in debt at once, in 17 MiB.
+    Keyed(Slots<Bucket, 4>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Limiter {
+    by: Vec<Dimension>,
+    nanos_per_call: u64,
+    capacity_nanos: u64,
+    buckets: Buckets,
+}
+
+/// A call, as the limits see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub context: &'a Context,
+    pub operation: &'a str,
+}
+
+struct Key<'a>(&'a [Dimension], Subject<'a>);
+
+impl Hash for Key<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Subject { context, operation } = self.1;
+        for dimension in self.0 {
+            match dimension {
+                Dimension::Tenant => context.tenant.hash(state),
+                Dimension::Operation => operation.hash(state),
+                Dimension::Client => context.client.hash(state),
+                Dimension::Role => context.role.hash(state),
+                Dimension::Actor => context.actor.hash(state),
+                Dimension::Entity => context.entity.hash(state),
+            }
+        }
+    }
+}
+
+impl Limiter {
+    pub fn new(policy: &RateLimit) -> Self {
+        let nanos_per_call = nanos(policy.per).div_ceil(policy.limit.max(1).into()).max(1);
+        let slack = CLOCK_SLACK_NANOS.min(nanos_per_call / 2);
+        Self {
+            by: policy.by.clone(),
+            nanos_per_call,
+            capacity_nanos: nanos_per_call.saturating_mul(policy.limit.into()).saturating_add(slack),
+            buckets: if policy.by.is_empty() { Buckets::One(Default::default()) } else { Buckets::Keyed(Slots::new()) },
+        }
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        !self.by.is_empty()
+    }
+
+    #[inline]
+    fn bucket(&self, subject: Subject<'_>, now: Moment) -> &Bucket {
+        match &self.buckets {
+            Buckets::One(bucket) => bucket,
+            Buckets::Keyed(slots) => slots.get(slots.find(Key(&self.by, subject), |full| full.load(Relaxed) <= now.0)),
+        }
+    }
+
+    /// When the bucket would be full again after one more call, or how long until it has room for one.
+    #[inline]
+    fn charge(&self, full_at: u64, now: Moment) -> Result<u64, Duration> {
+        let charged = full_at.max(now.0).saturating_add(self.nanos_per_call);
+        match (charged - now.0).saturating_sub(self.capacity_nanos) {
+            0 => Ok(charged),
+            excess => Err(Duration::from_nanos(excess)),
+        }
+    }
+
+    #[inline]
+    fn take(&self, bucket: &Bucket, now: Moment) -> Result<(), Duration> {
+        let mut seen = bucket.load(Relaxed);
+        while let Err(current) = bucket.compare_exchange_weak(seen, self.charge(seen, now)?, Relaxed, Relaxed) {
+            seen = current;
+        }
+        Ok(())
+    }
+}
+
+/// Takes a token from every limit, or from none. The error is the wait until the refusing limit has one.
+#[inline]
+pub(crate) fn take_all(limiters: &[Arc<Limiter>], subject: Subject<'_>, now: Moment) -> Result<(), Duration> {
+    for (index, limiter) in limiters.iter().enumerate() {
+        if let Err(wait) = limiter.take(limiter.bucket(subject, now), now) {
+            for paid in &limiters[..index] {
+                paid.bucket(subject, now).update(Relaxed, Relaxed, |full| full.saturating_sub(paid.nanos_per_call));
+            }
+            return Err(wait);
+        }
+    }
+    Ok(())
+}
+
+/// What [`take_all`] would say, without taking anything.
+pub(crate) fn peek_all(limiters: &[Arc<Limiter>], subject: Subject<'_>, now: Moment) -> Result<(), Duration> {
+    limiters.iter().try_for_each(|limiter| limiter.charge(limiter.bucket(subject, now).load(Relaxed), now).map(drop))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::at_ms;
+
+    fn limiter(limit: u32, by: &[Dimension]) -> Arc<Limiter> {
+        Arc::new(Limiter::new(&RateLimit { limit, per: Duration::from_secs(10), by: by.to_vec() }))
+    }
+
+    fn admitted(limiters: &[Arc<Limiter>], tenant: &str, offered: usize, ms: u64) -> usize {
+        let context = Context { tenant: Some(tenant.into()), ..Default::default() };
+        let subject = Subject { context: &context, operation: "charge" };
+        (0..offered).filter(|_| take_all(limiters, subject, at_ms(ms)).is_ok()).count()
+    }
+
+    #[test]
+    fn a_bucket_refills_evenly_and_no_further_than_its_limit() {
+        let limits = [limiter(5, &[])];
+        let seen = [0, 1_000, 2_000, 6_000, 600_000].map(|ms| admitted(&limits, "a", 20, ms));
+        assert_eq!(seen, [5, 0, 1, 2, 5]);
+    }
+
+    #[test]
+    fn a_refusal_says_when_the_next_token_comes() {
+        let limits = [limiter(5, &[])];
+        admitted(&limits, "a", 5, 0);
+        let subject = Subject { context: &Context::default(), operation: "charge" };
+        let wait = peek_all(&limits, subject, at_ms(500)).unwrap_err();
+        assert!(take_all(&limits, subject, at_ms(499) + wait).is_err());
+        assert!(take_all(&limits, subject, at_ms(500) + wait).is_ok());
+    }
+
+    #[test]
+    fn a_call_that_one_limit_refuses_costs_nothing_in_another() {
+        let limits = [limiter(4, &[]), limiter(2, &[Dimension::Tenant])];
+        assert_eq!([admitted(&limits, "a", 50, 0), admitted(&limits, "b", 50, 0)], [2, 2]);
+    }
+
+    #[test]
+    fn many_keys_keep_their_own_buckets() {
+        let limits = [limiter(1, &[Dimension::Tenant])];
+        let round = || (0..100_000).map(|tenant| admitted(&limits, &tenant.to_string(), 1, 1)).sum::<usize>();
+        assert_eq!([round(), round()], [100_000, 0]);
+    }
+
+    #[test]
+    fn threads_together_get_exactly_the_limit() {
+        let limits = [limiter(1000, &[Dimension::Tenant])];
+        let total: usize = std::thread::scope(|threads| {
+            let racers: Vec<_> = (0..4).map(|_| threads.spawn(|| admitted(&limits, "a", 1000, 1))).collect();
+            racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+        });
+        assert_eq!(total, 1000);
+    }
+}

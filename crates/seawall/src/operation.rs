@@ -1,0 +1,130 @@
+//! One kind of call, with its policy resolved to the state that it shares with others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::breaker::Breaker;
+use crate::bulkhead::Bulkhead;
+use crate::clock::Clock;
+use crate::limiter::{self, Limiter, Subject};
+use crate::retry_budget::RetryBudget;
+use crate::stats::{Count, RateLimitRefusals, Stats};
+use crate::{Call, Called, Code, Context, Effect, Failure, Moment, OperationPolicy, Text};
+
+/// What a caller is told to wait when a bulkhead is full.
+const BULKHEAD_WAIT: Duration = Duration::from_secs(1);
+
+/// An operation under one version of the policy. Breaker, bulkhead, limits and figures outlive it across reloads.
+#[derive(Debug)]
+pub struct Operation {
+    pub(crate) dependency: Text,
+    pub(crate) name: Text,
+    pub(crate) policy: OperationPolicy,
+    pub(crate) clock: Clock,
+    pub(crate) breaker: Option<Arc<Breaker>>,
+    pub(crate) bulkhead: Arc<Bulkhead>,
+    pub(crate) limiters: Vec<Arc<Limiter>>,
+    pub(crate) retry_budget: Arc<RetryBudget>,
+    pub(crate) stats: Arc<Stats>,
+    pub(crate) rate_limit_refusals: Arc<RateLimitRefusals>,
+}
+
+/// When a call began and when it must end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub start: Moment,
+    pub end: Moment,
+    /// The end is the caller's, which came before the policy's.
+    pub set_by_caller: bool,
+}
+
+impl Operation {
+    /// The dependency's name.
+    pub fn dependency(&self) -> &str {
+        &self.dependency
+    }
+
+    /// The operation's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its settings.
+    pub fn policy(&self) -> &OperationPolicy {
+        &self.policy
+    }
+
+    /// Its figures.
+    pub fn stats(&self) -> &Stats {
+        &self.stats
+    }
+
+    /// Makes a read or an idempotent call. A write is refused here: it goes through [`crate::write::Writes`].
+    #[inline]
+    pub async fn call<C: Call>(&self, context: &Context, call: &C) -> Called<C::Answer> {
+        if self.policy.effect == Effect::Write {
+            return Called::refused(Failure::new(Code::Internal, "a write must go through the ledger"));
+        }
+        let span = self.begin(context);
+        let (called, now) = self.run(context, span, None, call).await;
+        self.report_call(context, span, now, &called);
+        called
+    }
+
+    #[inline]
+    pub(crate) fn begin(&self, context: &Context) -> Span {
+        let start = self.clock.now();
+        let policy_end = start + self.policy.deadline();
+        let caller_end = context.budget.deadline.map_or(Moment::NEVER, |deadline| self.clock.moment(deadline));
+        Span { start, end: policy_end.min(caller_end), set_by_caller: caller_end < policy_end }
+    }
+
+    #[inline]
+    pub(crate) fn take_rate_token(&self, context: &Context, now: Moment) -> Result<(), Failure> {
+        limiter::take_all(&self.limiters, Subject { context, operation: &self.name }, now)
+            .map_err(|wait| self.rate_limited(wait))
+    }
+
+    /// The refusal that a call would meet now, if any. It takes nothing.
+    pub(crate) fn foresee_refusal(&self, context: &Context, span: Span, now: Moment) -> Result<(), Failure> {
+        if now >= span.end {
+            return Err(self.out_of_time());
+        }
+        limiter::peek_all(&self.limiters, Subject { context, operation: &self.name }, now)
+            .map_err(|wait| self.rate_limited(wait))?;
+        if let Some(breaker) = &self.breaker {
+            breaker.peek(now).map_err(|wait| circuit_open(breaker, wait))?;
+        }
+        if self.bulkhead.peek(context.tenant.as_deref(), now) { Ok(()) } else { Err(self.bulkhead_full()) }
+    }
+
+    /// Counts a refusal that is the end of a call.
+    pub(crate) fn count_refusal(&self, context: &Context, code: Code) {
+        match code {
+            Code::RateLimited => self.rate_limit_refusals.count(context, &self.dependency, &self.name),
+            Code::BulkheadFull => self.stats.count(Count::BulkheadRejected),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn rate_limited(&self, wait: Duration) -> Failure {
+        Failure::new(Code::RateLimited, format!("over a rate limit for {}", self.dependency)).with_retry_after(wait)
+    }
+
+    #[cold]
+    pub(crate) fn bulkhead_full(&self) -> Failure {
+        let message = format!("the bulkhead {} has no room for this call", self.bulkhead.name());
+        Failure::new(Code::BulkheadFull, message).with_retry_after(BULKHEAD_WAIT)
+    }
+
+    #[cold]
+    pub(crate) fn out_of_time(&self) -> Failure {
+        Failure::new(Code::Timeout, format!("time ran out before the call to {} was sent", self.dependency))
+    }
+}
+
+#[cold]
+pub(crate) fn circuit_open(breaker: &Breaker, wait: Duration) -> Failure {
+    Failure::new(Code::CircuitOpen, format!("the circuit {} is open", breaker.name())).with_retry_after(wait)
+}

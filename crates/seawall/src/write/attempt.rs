@@ -1,0 +1,207 @@
+//! A write's record in the ledger.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Certainty, Digest, Entity, Outcome, Text};
+
+/// A long history keeps this many of its first steps, and its latest up to [`MOST_STEPS`] in all.
+const FIRST_STEPS_KEPT: usize = 20;
+const MOST_STEPS: usize = 120;
+
+/// A time on the store's clock, in milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Timestamp(pub i64);
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub for Timestamp {
+    type Output = Duration;
+
+    /// Zero if `earlier` is in fact later.
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+/// Where a write is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Claimed by a node that may be sending it.
+    Pending,
+    /// The dependency confirmed it.
+    Succeeded,
+    /// It was rejected, or certainly not applied.
+    Failed,
+    /// It may have been applied.
+    Unknown,
+    /// It was unknown, and a lookup or an operator has settled it.
+    Reconciled,
+}
+
+impl Status {
+    /// Every status.
+    pub const ALL: [Self; 5] = [Self::Pending, Self::Succeeded, Self::Failed, Self::Unknown, Self::Reconciled];
+
+    /// The name that the ledger stores and callers see.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Succeeded => "SUCCEEDED",
+            Self::Failed => "FAILED",
+            Self::Unknown => "UNKNOWN",
+            Self::Reconciled => "RECONCILED",
+        }
+    }
+}
+
+/// One write: a row of `external_call_attempt`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// Derived from the dependency and the key that it gets, so one key can only ever have one record.
+    pub id: Uuid,
+    /// 1 when first stored, and one more with each change. It fences out changes that were decided on stale data.
+    pub generation: i64,
+    /// Whose write it is.
+    pub tenant: Option<Text>,
+    /// The dependency's name.
+    pub dependency: Text,
+    /// The operation's name.
+    pub operation: Text,
+    /// The caller's key, or the one that was made for it.
+    pub key: Text,
+    /// The business entity that it concerns.
+    pub entity: Option<Entity>,
+    /// The correlation id of the request that claimed the key.
+    pub correlation_id: Text,
+    /// Where it is in its life.
+    pub status: Status,
+    /// What is known of its effect.
+    pub certainty: Certainty,
+    /// Identifies the request, so that a repeat can be told from a reused key.
+    pub fingerprint: Digest,
+    /// For a write that came without a key: what an identical request finds it by, while that counts as a repeat.
+    pub twin: Option<Uuid>,
+    /// The answer to replay, in the protocol's own encoding.
+    pub response: Option<Bytes>,
+    /// When the key was first stored.
+    pub created_at: Timestamp,
+    /// When the record last changed.
+    pub updated_at: Timestamp,
+    /// The deadline of the latest claim. Its owner sends nothing after it.
+    pub timeout_at: Timestamp,
+    /// When the record next needs attention from the background.
+    pub due_at: Option<Timestamp>,
+    /// When a settled record may be removed.
+    pub expires_at: Option<Timestamp>,
+    /// The rest, which no query needs.
+    pub detail: Detail,
+}
+
+/// The parts of an [`Attempt`] that a store keeps as one document.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Detail {
+    /// The key that the dependency gets.
+    pub external_key: Text,
+    /// The calling application.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<Text>,
+    /// On whose behalf it was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Text>,
+    /// The settings that it was sent under.
+    pub terms: Terms,
+    /// Rises each time the key is claimed while free. All sends of one round stand or fall together.
+    pub round: u32,
+    /// The mark of the claim whose result is still to be recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<u32>,
+    /// When this round was claimed, which is no later than its first send.
+    pub first_sent_at: Timestamp,
+    /// When a send of this round with an unknown outcome was last given up on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_up_at: Option<Timestamp>,
+    /// What has happened, oldest first.
+    pub history: Vec<Step>,
+}
+
+/// The settings that a write was sent under. A reload does not change them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    /// Where it went, such as the dependency's base URL.
+    pub target: Text,
+    /// The part of the dependency's dedupe window in which a repeated send may start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resend_within_ms: Option<u64>,
+    /// How long a send that was given up on may still be on its way.
+    pub settle_time_ms: u64,
+    /// How long the record is kept once settled.
+    pub retention_ms: u64,
+    /// If false, an unknown outcome is only recorded.
+    pub requires_reconciliation: bool,
+}
+
+/// One thing that happened to a write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// When.
+    pub at: Timestamp,
+    /// What.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// What can happen to a write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Event {
+    /// A node took it on for sending.
+    Claimed,
+    /// One try was made.
+    Tried {
+        /// What the try proves.
+        result: Certainty,
+        /// The dependency's status code.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+        /// Why there was no answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<Text>,
+        /// How long it took.
+        took_ms: u64,
+    },
+    /// Seawall refused it after the claim, and made no try.
+    Refused {
+        /// The failure's code.
+        code: Text,
+    },
+    /// Its owner recorded nothing by the deadline.
+    Expired,
+}
+
+impl Attempt {
+    /// The answer to "did it go through?".
+    pub fn outcome(&self) -> Outcome {
+        self.certainty.outcome()
+    }
+
+    pub(super) fn add_step(&mut self, at: Timestamp, event: Event) {
+        let history = &mut self.detail.history;
+        if history.len() >= MOST_STEPS {
+            history.remove(FIRST_STEPS_KEPT);
+        }
+        history.push(Step { at, event });
+    }
+}

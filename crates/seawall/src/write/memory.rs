@@ -1,0 +1,82 @@
+//! A ledger in memory, for tests and simulations.
+
+use std::collections::{BTreeSet, HashMap};
+use std::future::ready;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Attempt, Ledger, LedgerFuture, Timestamp};
+
+#[derive(Debug, Default)]
+struct Tables {
+    attempts: HashMap<Uuid, Arc<Attempt>>,
+    twins: HashMap<Uuid, Uuid>,
+    due: BTreeSet<(Timestamp, Uuid)>,
+}
+
+impl Tables {
+    fn get(&self, id: &Uuid) -> Option<Attempt> {
+        self.attempts.get(id).map(|attempt| Attempt::clone(attempt))
+    }
+
+    fn put(&mut self, new: Arc<Attempt>) -> bool {
+        let old = self.attempts.get(&new.id).cloned();
+        let twin_taken = new.twin.and_then(|twin| self.twins.get(&twin)).is_some_and(|&owner| owner != new.id);
+        if twin_taken || old.as_ref().map_or(0, |old| old.generation) + 1 != new.generation {
+            return false;
+        }
+        if let Some(old) = old {
+            old.twin.map(|twin| self.twins.remove(&twin));
+            old.due_at.map(|due_at| self.due.remove(&(due_at, old.id)));
+        }
+        self.twins.extend(new.twin.map(|twin| (twin, new.id)));
+        self.due.extend(new.due_at.map(|due_at| (due_at, new.id)));
+        self.attempts.insert(new.id, new);
+        true
+    }
+}
+
+/// A [`Ledger`] that forgets everything when it is dropped, and so keeps no promise across a restart. Its clock is
+/// tokio's, which a test can pause.
+#[derive(Debug)]
+pub struct MemoryLedger {
+    started: Instant,
+    tables: Mutex<Tables>,
+}
+
+impl Default for MemoryLedger {
+    fn default() -> Self {
+        Self { started: Instant::now(), tables: Mutex::default() }
+    }
+}
+
+fn done<'a, T: Send + 'a>(value: T) -> LedgerFuture<'a, T> {
+    Box::pin(ready(Ok(value)))
+}
+
+impl Ledger for MemoryLedger {
+    fn now(&self) -> Timestamp {
+        Timestamp(0) + self.started.elapsed()
+    }
+
+    fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool> {
+        done(self.tables.lock().put(attempt))
+    }
+
+    fn get(&self, id: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        done(self.tables.lock().get(&id))
+    }
+
+    fn get_twin(&self, twin: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        let tables = self.tables.lock();
+        done(tables.twins.get(&twin).and_then(|id| tables.get(id)))
+    }
+
+    fn due(&self, limit: usize) -> LedgerFuture<'_, Vec<Attempt>> {
+        let tables = self.tables.lock();
+        done(tables.due.range(..=(self.now(), Uuid::max())).take(limit).filter_map(|(_, id)| tables.get(id)).collect())
+    }
+}

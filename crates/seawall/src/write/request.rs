@@ -1,0 +1,143 @@
+//! What identifies a write: its key and its fingerprint.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use compact_str::ToCompactString;
+use uuid::Uuid;
+
+use super::{Attempt, Detail, Status, Terms, Timestamp};
+use crate::{Call, Certainty, Context, Digest, Digester, Failure, Operation, Text};
+
+const LONGEST_KEY: usize = 255;
+
+/// An idempotency key, as the caller gave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Key(Text);
+
+impl Key {
+    /// A key is 1 to 255 characters, none of them a control character.
+    pub fn new(text: &str) -> Result<Self, Failure> {
+        if !(1..=LONGEST_KEY).contains(&text.chars().count()) || text.contains(char::is_control) {
+            return Err(Failure::invalid("an idempotency key is 1 to 255 printable characters"));
+        }
+        Ok(Self(text.into()))
+    }
+
+    /// The caller's text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The key that the dependency gets. A tenant's is derived, so that two tenants never share one.
+    pub fn external(&self, tenant: Option<&str>) -> Text {
+        match tenant {
+            Some(tenant) => Digester::new("seawall key").field(tenant).field(&self.0).uuid().to_compact_string(),
+            None => self.0.clone(),
+        }
+    }
+}
+
+pub(super) fn attempt_id(dependency: &str, external_key: &str) -> Uuid {
+    Digester::new("seawall attempt").field(dependency).field(external_key).uuid()
+}
+
+/// What the ledger needs to know of a write.
+#[derive(Clone, Debug)]
+pub struct WriteRequest {
+    /// The caller's key.
+    pub key: Option<Key>,
+    /// A digest of everything that makes this the same request. The engine adds tenant, client and actor.
+    pub content: Digest,
+    /// Where it goes. A write of unknown outcome is never sent again to anywhere else.
+    pub target: Text,
+}
+
+/// A [`Call`] whose answers can be stored for replay.
+pub trait WriteCall: Call<Answer: 'static> + Send + 'static {
+    /// What a repeat is to be given for this answer, which was applied or rejected. `None` keeps the outcome only.
+    fn snapshot(&self, answer: &Self::Answer, certainty: Certainty) -> Option<Bytes>;
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+impl WriteRequest {
+    /// The record that this request asks for, as it would be stored if its key were new.
+    pub(super) fn draft(&self, operation: &Operation, context: &Context) -> Attempt {
+        let mut fingerprint = Digester::new("seawall request");
+        for party in [&context.tenant, &context.client, &context.actor] {
+            fingerprint.field(party.as_deref().unwrap_or_default());
+        }
+        fingerprint.field(self.content);
+        let (key, external_key, twin) = match &self.key {
+            Some(key) => (key.0.clone(), key.external(context.tenant.as_deref()), None),
+            None => {
+                let made = Uuid::new_v4().to_compact_string();
+                (made.clone(), made, Some(fingerprint.clone().field(operation.dependency()).uuid()))
+            }
+        };
+        let (policy, timeout) = (operation.policy.write, operation.policy.timeout);
+        let terms = Terms {
+            target: self.target.clone(),
+            // A send must arrive within the window, and not merely start in it.
+            resend_within_ms: policy.dedupe_window.map(|window| millis(window - timeout.min(window / 10))),
+            settle_time_ms: millis(policy.settle_time),
+            retention_ms: millis(policy.retention),
+            requires_reconciliation: policy.requires_reconciliation,
+        };
+        Attempt {
+            id: attempt_id(operation.dependency(), &external_key),
+            generation: 0,
+            tenant: context.tenant.clone(),
+            dependency: operation.dependency.clone(),
+            operation: operation.name.clone(),
+            key,
+            entity: context.entity.clone(),
+            correlation_id: context.correlation_id.clone(),
+            status: Status::Failed,
+            certainty: Certainty::NotApplied,
+            fingerprint: fingerprint.finish(),
+            twin,
+            response: None,
+            created_at: Timestamp::default(),
+            updated_at: Timestamp::default(),
+            timeout_at: Timestamp::default(),
+            due_at: None,
+            expires_at: None,
+            detail: Detail {
+                external_key,
+                client: context.client.clone(),
+                actor: context.actor.clone(),
+                terms,
+                round: 0,
+                claim: None,
+                first_sent_at: Timestamp::default(),
+                given_up_at: None,
+                history: Vec::new(),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Dependencies and ledgers hold these values. Another derivation would send old writes again.
+    #[test]
+    fn derived_keys_and_ids_never_change() {
+        assert_eq!(Key::new("k").unwrap().external(None), "k");
+        assert_eq!(Key::new("k").unwrap().external(Some("acme")), "488507d7-a567-4045-936c-c9ef9c8132fd");
+        assert_eq!(attempt_id("pay", "k").to_string(), "ba53b055-f723-4601-97d8-619bdd20ae1c");
+    }
+
+    #[test]
+    fn a_key_is_1_to_255_printable_characters() {
+        assert!(Key::new(&"é".repeat(255)).is_ok());
+        for bad in ["", &"k".repeat(256), "a\tb"] {
+            assert!(Key::new(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! A write's task (claim, send, record) and its caller's wait for it. The task outlives the caller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::claim::Held;
+use super::life::Report;
+use super::written::{store_unavailable, unknown_outcome};
+use super::{Attempt, Event, LedgerError, Status, Step, WriteCall, WriteResult, Writes, Written};
+use crate::gate::Gate;
+use crate::operation::Span;
+use crate::stats::Count;
+use crate::{Called, Certainty, Context, Operation, Outcome};
+
+/// How long past its budget a caller waits for the ledger, when that may turn "unknown" into a definite answer.
+const LEDGER_GRACE: Duration = Duration::from_millis(250);
+/// How long a result is held for a store that is down.
+const RECORDING_PATIENCE: Duration = Duration::from_secs(3600);
+
+/// What the task has for its caller so far.
+struct Desk<T> {
+    caller_left: bool,
+    claim: Option<(Uuid, Arc<Gate>)>,
+    written: Option<Written<T>>,
+    /// The stored record of a keyless write that this request has settled.
+    settled_twin: Option<Arc<Attempt>>,
+}
+
+type SharedDesk<T> = Arc<Mutex<Desk<T>>>;
+
+/// The caller's end of the desk. Once it is dropped, nothing more is sent.
+struct Caller<T>(SharedDesk<T>);
+
+impl<T> Caller<T> {
+    /// Stops further sends, and returns whether one is on the wire.
+    fn stop_sends(&self) -> bool {
+        let mut desk = self.0.lock();
+        desk.caller_left = true;
+        desk.claim.as_ref().is_some_and(|(_, gate)| gate.close())
+    }
+}
+
+impl<T> Drop for Caller<T> {
+    fn drop(&mut self) {
+        self.stop_sends();
+    }
+}
+
+struct Task<C: WriteCall> {
+    writes: Writes,
+    operation: Arc<Operation>,
+    context: Context,
+    span: Span,
+    wanted: Attempt,
+    call: C,
+    desk: SharedDesk<C::Answer>,
+}
+
+impl Writes {
+    pub(super) async fn send<C: WriteCall>(
+        &self,
+        operation: &Arc<Operation>,
+        context: &Context,
+        span: Span,
+        wanted: Attempt,
+        call: C,
+    ) -> Written<C::Answer> {
+        let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None, settled_twin: None }));
+        let caller = Caller(desk.clone());
+        let (ready, mut is_ready) = oneshot::channel();
+        let task = Task {
+            writes: self.clone(),
+            operation: operation.clone(),
+            context: context.clone(),
+            span,
+            wanted,
+            call,
+            desk,
+        };
+        self.tasks.spawn(Box::pin(task.run(ready)));
+
+        let clock = operation.clock;
+        if clock.within(span.end, &mut is_ready).await.is_none() && !caller.stop_sends() {
+            clock.within(span.end.max(span.start) + LEDGER_GRACE, &mut is_ready).await;
+        }
+        caller.stop_sends();
+        let mut desk = caller.0.lock();
+        if let Some(record) = desk.settled_twin.take() {
+            self.note_delivery(record);
+        }
+        desk.written.take().unwrap_or_else(|| unfinished(operation, desk.claim.as_ref()))
+    }
+
+    /// The caller of a keyless write has its answer, so the next identical request is a new write. This is stored
+    /// after the answer and not with the result: a crash in between then causes a replay, and never a second send.
+    fn note_delivery(&self, record: Arc<Attempt>) {
+        let writes = self.clone();
+        self.tasks.spawn(async move {
+            let part = |current: &Attempt| current.twin.map(|_| current.parted_from_twin());
+            if let Err(error) = writes.amend(record.id, Some(record), part).await {
+                tracing::warn!(%error, "the delivery of a keyless write's answer could not be recorded");
+            }
+        });
+    }
+}
+
+/// The answer for a caller whose time is up while the task has none.
+fn unfinished<T>(operation: &Operation, claim: Option<&(Uuid, Arc<Gate>)>) -> Written<T> {
+    let Some((id, gate)) = claim else {
+        let error = LedgerError::unchanged("it did not answer in time");
+        return Written::failed(store_unavailable(&error), Outcome::Unknown, None);
+    };
+    let (failure, outcome) = match gate.certainty() {
+        Certainty::NotApplied => (operation.out_of_time(), unrecorded_outcome(operation)),
+        _ => (unknown_outcome(operation.dependency(), "no answer within the time allowed", None), Outcome::Unknown),
+    };
+    Written { tries: gate.tries_begun(), ..Written::failed(failure, outcome, Some(*id)) }
+}
+
+/// What to say of a write that was not applied while the ledger does not know so. Should the record turn unknown, it
+/// may be sent again to a dependency that deduplicates, and "not applied" would then have been untrue.
+fn unrecorded_outcome(operation: &Operation) -> Outcome {
+    if operation.policy.write.dedupe_window.is_some() { Outcome::Unknown } else { Outcome::NotApplied }
+}
+
+impl<C: WriteCall> Task<C> {
+    async fn run(self, ready: oneshot::Sender<()>) {
+        let Self { writes, operation, context, span, wanted, call, desk } = &self;
+        let refusal = operation.foresee_refusal(context, *span, operation.clock.now()).err();
+        let held = match writes.claim(operation, *span, wanted, refusal).await {
+            Ok(held) => held,
+            Err(written) => {
+                desk.lock().written = Some(written);
+                return;
+            }
+        };
+        operation.stats.count(Count::KeyClaimed);
+        {
+            let mut desk = desk.lock();
+            desk.claim = Some((held.record.id, held.gate.clone()));
+            if desk.caller_left {
+                held.gate.close();
+            }
+        }
+        let (called, _) = operation.run(context, *span, Some(&held.gate), call).await;
+        let report = held.report(&called, call, writes);
+        if report.certainty == Certainty::Unknown && !held.record.is_in_doubt() {
+            operation.stats.count(Count::UnknownOutcome);
+        }
+        desk.lock().written = Some(self.unrecorded(called, &held, report.certainty));
+        let recorded = writes.record(held.record.id, Some(held.record.clone()), &report).await;
+        if let Ok(Some(record)) = &recorded {
+            self.confirm(record, report.certainty);
+        }
+        drop(ready);
+        if let Err(error) = recorded {
+            tracing::error!(command_id = %held.record.id, %error, "a write's result is not recorded yet");
+            // The request's body and an unclaimed answer need not wait for the store.
+            let writes = writes.clone();
+            drop(self);
+            writes.record_eventually(held.record.id, &report, RECORDING_PATIENCE).await;
+        }
+    }
+
+    /// What the caller is told if it cannot wait for the result's commit, or the commit fails.
+    fn unrecorded(&self, called: Called<C::Answer>, held: &Held, certainty: Certainty) -> Written<C::Answer> {
+        let result = match (certainty, called.result) {
+            (Certainty::Unknown, last) => {
+                let (cause, status) = match &last {
+                    Ok(reply) => ("its answer does not say", reply.verdict.status),
+                    Err(failure) => (failure.message(), failure.dependency_status()),
+                };
+                WriteResult::Failed(unknown_outcome(self.operation.dependency(), cause, status))
+            }
+            (_, Ok(reply)) => WriteResult::Answered(reply),
+            (_, Err(failure)) => WriteResult::Failed(failure),
+        };
+        let outcome = match certainty {
+            Certainty::NotApplied => unrecorded_outcome(&self.operation),
+            _ => certainty.outcome(),
+        };
+        Written { result, outcome, attempt: Some(held.record.id), tries: called.tries }
+    }
+
+    /// Brings the caller's answer into line with the record as it now stands.
+    fn confirm(&self, record: &Arc<Attempt>, reported: Certainty) {
+        let desk = &mut *self.desk.lock();
+        let Some(written) = &mut desk.written else { return };
+        let is_settled = matches!(record.status, Status::Succeeded | Status::Failed) && record.certainty == reported;
+        match reported {
+            Certainty::Applied | Certainty::Rejected if is_settled && record.twin.is_some() => {
+                desk.settled_twin = Some(record.clone());
+            }
+            Certainty::NotApplied if record.certainty == reported => written.outcome = Outcome::NotApplied,
+            // Our claim ran out meanwhile, so the key's story is no longer ours to tell.
+            Certainty::NotApplied => {
+                let repeat = record.on_repeat(&self.wanted, self.writes.ledger.now());
+                if let Some((answer, _)) = Written::from_record(record, repeat, true) {
+                    *written = answer;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Held {
+    fn report<C: WriteCall>(&self, called: &Called<C::Answer>, call: &C, writes: &Writes) -> Report {
+        let certainty = self.gate.certainty();
+        let tried = self.gate.tries().into_iter().map(|note| Step {
+            at: self.record.updated_at + (note.started - self.claimed_at),
+            event: Event::Tried {
+                result: note.certainty,
+                status: note.status,
+                cause: note.cause,
+                took_ms: note.took.as_millis() as u64,
+            },
+        });
+        let mut report = Report { claim: self.claim, certainty, response: None, steps: tried.collect() };
+        match &called.result {
+            Ok(reply) if matches!(certainty, Certainty::Applied | Certainty::Rejected) => {
+                report.response = call.snapshot(&reply.answer, certainty);
+            }
+            Err(refusal) if called.tries == 0 => report.steps.push(Step::refused(writes.ledger.now(), refusal.code())),
+            _ => {}
+        }
+        report
+    }
+}

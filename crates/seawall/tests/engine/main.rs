@@ -1,0 +1,8 @@
+//! The whole engine on a paused clock, against scripted dependencies.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod calls;
+mod fallbacks;
+mod script;
+mod store_faults;
+mod writes;

@@ -1,0 +1,139 @@
+//! The write protocol, on a store that fails at each step in turn.
+
+use std::sync::{Arc, Mutex};
+
+use seawall::write::*;
+use seawall::*;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use crate::script::*;
+use crate::writes::{UNKNOWN, deduplicating, write};
+
+/// What happens to one commit.
+#[derive(Clone, Copy)]
+enum Commit {
+    Works,
+    Fails,
+    /// It is stored, but the acknowledgement is lost.
+    Unacknowledged,
+    /// It is stored, and acknowledged this much later.
+    Late(u64),
+}
+
+/// Plays its commits in order, and then works.
+struct Faulty {
+    ledger: Arc<MemoryLedger>,
+    commits: Mutex<std::vec::IntoIter<Commit>>,
+}
+
+impl Ledger for Faulty {
+    fn now(&self) -> Timestamp {
+        self.ledger.now()
+    }
+
+    fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool> {
+        let commit = self.commits.lock().unwrap().next().unwrap_or(Commit::Works);
+        Box::pin(async move {
+            if let Commit::Fails = commit {
+                return Err(LedgerError::unchanged("down"));
+            }
+            let stored = self.ledger.put(attempt).await;
+            match commit {
+                Commit::Unacknowledged => return Err(LedgerError { cause: "cut".into(), maybe_stored: true }),
+                Commit::Late(delay) => sleep(ms(delay)).await,
+                _ => {}
+            }
+            stored
+        })
+    }
+
+    fn get(&self, id: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        self.ledger.get(id)
+    }
+
+    fn get_twin(&self, twin: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        self.ledger.get_twin(twin)
+    }
+
+    fn due(&self, limit: usize) -> LedgerFuture<'_, Vec<Attempt>> {
+        self.ledger.due(limit)
+    }
+}
+
+/// A rig on a faulty store, and another node's healthy way into the same store.
+fn faulty(commits: &[Commit], adjust: impl FnOnce(&mut OperationPolicy)) -> (Rig, Writes) {
+    let ledger = Arc::new(MemoryLedger::default());
+    let faulty = Faulty { ledger: ledger.clone(), commits: Mutex::new(Vec::from(commits).into_iter()) };
+    (Rig { writes: Writes::new(Arc::new(faulty)), ..write(adjust) }, Writes::new(ledger))
+}
+
+fn outage_after_the_claim(failures: usize) -> Vec<Commit> {
+    [vec![Commit::Works], vec![Commit::Fails; failures]].concat()
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_sent_without_a_commit_but_replays_go_on() {
+    let (rig, _) = faulty(&[Commit::Fails, Commit::Works, Commit::Works, Commit::Fails], |_| {});
+    let script = Script::new(&[OK]);
+    let told = [rig.write(&script).await, rig.write(&script).await, rig.write(&script).await];
+    assert_eq!(told, ["STORE_UNAVAILABLE, not-applied", "answer 1, applied", "replay 1, applied"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_was_never_acknowledged_is_withdrawn() {
+    let (rig, script) = (faulty(&[Commit::Unacknowledged], |_| {}).0, Script::new(&[OK]));
+    assert_eq!(rig.write(&script).await, "STORE_UNAVAILABLE, unknown");
+    sleep(ms(100)).await;
+    assert_eq!(rig.write(&script).await, "answer 1, applied");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_is_acknowledged_too_late_is_not_sent() {
+    let (rig, script) = (faulty(&[Commit::Late(3500)], |_| {}).0, Script::new(&[OK]));
+    assert_eq!(rig.write(&script).await, "STORE_UNAVAILABLE, unknown");
+    rig.writes.drain(ms(10_000)).await;
+    assert_eq!((script.tries().len(), rig.status().await), (0, Some(Status::Failed)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_caller_gets_its_answer_while_recording_is_retried() {
+    for commits in [outage_after_the_claim(3), vec![Commit::Works, Commit::Unacknowledged]] {
+        let (rig, script) = (faulty(&commits, |_| {}).0, Script::new(&[OK]));
+        assert_eq!(rig.write(&script).await, "answer 1, applied");
+        rig.writes.drain(ms(10_000)).await;
+        assert_eq!(rig.write(&script).await, "replay 1, applied");
+        assert_eq!(rig.record().await.unwrap().detail.history.len(), 2, "one claim and one try");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_the_deadline_only_a_success_settles_the_record() {
+    for (act, status) in [(OK, Status::Succeeded), (Act::Answer(Verdict::REJECTED), Status::Unknown)] {
+        let (rig, other_node) = faulty(&outage_after_the_claim(20), |_| {});
+        rig.write(&Script::new(&[act])).await;
+        for (wait, status) in [(4400, Status::Pending), (100, Status::Unknown)] {
+            sleep(ms(wait)).await;
+            other_node.expire_overdue(&rig.engine).await.unwrap();
+            assert_eq!(rig.status().await, Some(status));
+        }
+        rig.writes.drain(ms(60_000)).await;
+        assert_eq!(rig.status().await, Some(status));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_finds_a_lapsed_claim_unknown() {
+    let (rig, other_node) = faulty(&outage_after_the_claim(20), |_| {});
+    let script = Script::new(&[OK]);
+    rig.write(&script).await;
+    sleep(ms(4500)).await;
+    let repeat = other_node.write(&rig.operation(), &Context::default(), &request(Some("k"), 1), script.clone()).await;
+    assert_eq!((told(repeat).as_str(), rig.status().await), (UNKNOWN, Some(Status::Unknown)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn not_applied_is_not_claimed_while_the_record_could_still_be_resent() {
+    let (rig, _) = faulty(&outage_after_the_claim(1), deduplicating);
+    assert_eq!(rig.write(&Script::new(&[Act::Refuse])).await, "DEPENDENCY_UNAVAILABLE, unknown");
+}
