@@ -76,6 +76,11 @@ impl Fault {
         Self { verdict: Verdict::UNKNOWN, timed_out: false, cause: cause.into() }
     }
 
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     /// Keeps the status of an answer that broke off, as evidence.
     pub fn with_status(mut self, status: u16) -> Self {
         self.verdict.status = Some(status);

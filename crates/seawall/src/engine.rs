@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::breaker::Breaker;
+use crate::breaker::{Breaker, CircuitState};
 use crate::bulkhead::Bulkhead;
+use crate::circuit::{Circuit, CircuitReport, Forced, Switch};
 use crate::clock::Clock;
 use crate::limiter::Limiter;
 use crate::retry_budget::RetryBudget;
@@ -39,9 +40,20 @@ enum BulkheadKey {
 struct Parts {
     operations: BTreeMap<String, BTreeMap<String, Arc<Operation>>>,
     breakers: HashMap<String, Arc<Breaker>>,
+    /// One for each dependency, and one for each operation that has a breaker of its own.
+    switches: HashMap<String, Arc<Switch>>,
     bulkheads: HashMap<BulkheadKey, Arc<Bulkhead>>,
     limiters: HashMap<(String, RateLimit), Arc<Limiter>>,
     retry_budgets: HashMap<String, Arc<RetryBudget>>,
+    forced: BTreeMap<String, Forced>,
+}
+
+impl Parts {
+    fn set_switches(&self) {
+        for switch in self.switches.values() {
+            switch.set(self.forced.get(&switch.name).or(self.forced.get(&switch.dependency)).copied());
+        }
+    }
 }
 
 /// All of a process's dependencies, with their breakers, bulkheads, limits and figures.
@@ -69,7 +81,8 @@ impl Engine {
         for (name, dependency) in &policy.dependencies {
             builder.add_dependency(name, dependency);
         }
-        *parts = builder.new;
+        *parts = Parts { forced: parts.forced.clone(), ..builder.new };
+        parts.set_switches();
         Ok(())
     }
 
@@ -83,9 +96,30 @@ impl Engine {
         self.parts.read().operations.values().flat_map(BTreeMap::values).cloned().collect()
     }
 
-    /// Every breaker, by name.
-    pub fn breakers(&self) -> Vec<Arc<Breaker>> {
-        sorted(&self.parts.read().breakers)
+    /// Every circuit, by name. A dependency without a breaker has one too, which only an operator can open.
+    pub fn circuits(&self) -> Vec<CircuitReport> {
+        let (parts, now) = (self.parts.read(), self.now());
+        let report = |switch: Arc<Switch>| {
+            let inspected = parts.breakers.get(&switch.name).map(|breaker| breaker.inspect(now));
+            let (own_state, history) = inspected.unwrap_or((CircuitState::Closed, Default::default()));
+            let forced = switch.position();
+            CircuitReport { name: switch.name.clone(), state: forced.map_or(own_state, Forced::state), forced, history }
+        };
+        sorted(&parts.switches).into_iter().map(report).collect()
+    }
+
+    /// Replaces the operators' overrides. One on a dependency also holds for its operations that have none.
+    pub fn force_circuits(&self, forced: BTreeMap<String, Forced>) {
+        let mut parts = self.parts.write();
+        parts.forced = forced;
+        parts.set_switches();
+    }
+
+    /// Closes a circuit and forgets its tries. For a dependency, that includes its operations' circuits.
+    pub fn reset_circuit(&self, name: &str) {
+        let parts = self.parts.read();
+        let named = parts.switches.values().filter(|switch| switch.name == name || switch.dependency == name);
+        named.filter_map(|switch| parts.breakers.get(&switch.name)).for_each(|breaker| breaker.reset(self.now()));
     }
 
     /// Every bulkhead that is in use.
@@ -151,6 +185,7 @@ impl Builder<'_> {
             .iter()
             .map(|(name, policy)| (name.clone(), Arc::new(self.operation(dependency, shared, name, policy))));
         let operations = operations.collect();
+        self.switch(dependency, dependency);
         self.new.operations.insert(dependency.to_owned(), operations);
     }
 
@@ -167,6 +202,8 @@ impl Builder<'_> {
             BreakerChoice::Own(settings) => Some(self.breaker(&own_name, settings)),
             BreakerChoice::Off => None,
         };
+        let circuit_name = breaker.as_ref().map_or(dependency, |breaker| breaker.name());
+        let circuit = Circuit { switch: self.switch(circuit_name, dependency), breaker };
         let bulkhead = match &policy.bulkhead {
             Some(choice) => self.bulkhead(&own_name, choice),
             None => self.bulkhead(dependency, &shared.bulkhead),
@@ -189,7 +226,7 @@ impl Builder<'_> {
             name: name.into(),
             policy: policy.clone(),
             clock: self.engine.clock,
-            breaker,
+            circuit,
             bulkhead,
             limiters,
             retry_budget: carry(&self.old.retry_budgets, budgets, dependency.to_owned(), Option::unwrap_or_default),
@@ -202,6 +239,12 @@ impl Builder<'_> {
         carry(&self.old.breakers, &mut self.new.breakers, name.to_owned(), |old| match old {
             Some(old) => old.reconfigure(policy).map_or(old, Arc::new),
             None => Arc::new(Breaker::new(name, policy)),
+        })
+    }
+
+    fn switch(&mut self, name: &str, dependency: &str) -> Arc<Switch> {
+        carry(&self.old.switches, &mut self.new.switches, name.to_owned(), |old| {
+            old.unwrap_or_else(|| Arc::new(Switch::new(name, dependency)))
         })
     }
 

@@ -96,6 +96,8 @@ codes! {
     Forbidden = "FORBIDDEN", Authorization, retryable: false, visible: true;
     /// The key's first request is still running.
     RequestInProgress = "REQUEST_IN_PROGRESS", Concurrency, retryable: true, visible: true;
+    /// The record has changed, or is not ready for this change.
+    Conflict = "CONFLICT", Concurrency, retryable: false, visible: true;
     /// The write was applied, but there is no genuine response to replay.
     AlreadyApplied = "ALREADY_APPLIED", Concurrency, retryable: false, visible: true;
     /// No connection, or a broken one on a call that is safe to repeat.

@@ -85,7 +85,7 @@ impl Operation {
                     Ok(reply) if reply.verdict.certainty == Certainty::Applied => {
                         last_known.remember(&reply.answer, now)
                     }
-                    Ok(reply) if !reply.verdict.transient => last_known.forget(),
+                    Ok(reply) if reply.verdict.blames_request && !reply.verdict.transient => last_known.forget(),
                     _ => {}
                 }
                 return Answer::Fresh(called);

@@ -28,6 +28,7 @@ pub mod write;
 
 mod backoff;
 mod call;
+mod circuit;
 mod clock;
 mod context;
 mod counter;
@@ -46,6 +47,7 @@ mod tries;
 mod verdict;
 
 pub use call::{Call, Called, Fault, Reply, Try, Wire};
+pub use circuit::{CircuitReport, Forced};
 pub use clock::Moment;
 pub use context::{Context, Entity, Text, TimeoutBudget};
 pub use digest::{Digest, Digester};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::breaker::Breaker;
 use crate::bulkhead::Bulkhead;
+use crate::circuit::Circuit;
 use crate::clock::Clock;
 use crate::limiter::{self, Limiter, Subject};
+use crate::report::Ending;
 use crate::retry_budget::RetryBudget;
 use crate::stats::{Count, RateLimitRefusals, Stats};
 use crate::{Call, Called, Code, Context, Effect, Failure, Moment, OperationPolicy, Text};
@@ -21,7 +22,7 @@ pub struct Operation {
     pub(crate) name: Text,
     pub(crate) policy: OperationPolicy,
     pub(crate) clock: Clock,
-    pub(crate) breaker: Option<Arc<Breaker>>,
+    pub(crate) circuit: Circuit,
     pub(crate) bulkhead: Arc<Bulkhead>,
     pub(crate) limiters: Vec<Arc<Limiter>>,
     pub(crate) retry_budget: Arc<RetryBudget>,
@@ -54,6 +55,11 @@ impl Operation {
         &self.policy
     }
 
+    /// The bulkhead that limits it.
+    pub fn bulkhead(&self) -> &Bulkhead {
+        &self.bulkhead
+    }
+
     /// Its figures.
     pub fn stats(&self) -> &Stats {
         &self.stats
@@ -67,7 +73,7 @@ impl Operation {
         }
         let span = self.begin(context);
         let (called, now) = self.run(context, span, None, call).await;
-        self.report_call(context, span, now, &called);
+        self.report(context, span, now, &Ending::of(&called));
         called
     }
 
@@ -92,9 +98,7 @@ impl Operation {
         }
         limiter::peek_all(&self.limiters, Subject { context, operation: &self.name }, now)
             .map_err(|wait| self.rate_limited(wait))?;
-        if let Some(breaker) = &self.breaker {
-            breaker.peek(now).map_err(|wait| circuit_open(breaker, wait))?;
-        }
+        self.circuit.peek(now)?;
         if self.bulkhead.peek(context.tenant.as_deref(), now) { Ok(()) } else { Err(self.bulkhead_full()) }
     }
 
@@ -122,9 +126,4 @@ impl Operation {
     pub(crate) fn out_of_time(&self) -> Failure {
         Failure::new(Code::Timeout, format!("time ran out before the call to {} was sent", self.dependency))
     }
-}
-
-#[cold]
-pub(crate) fn circuit_open(breaker: &Breaker, wait: Duration) -> Failure {
-    Failure::new(Code::CircuitOpen, format!("the circuit {} is open", breaker.name())).with_retry_after(wait)
 }

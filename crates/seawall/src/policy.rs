@@ -295,6 +295,25 @@ pub struct WritePolicy {
     pub settle_time: Duration,
     /// How long a settled record is kept.
     pub retention: Duration,
+    /// How an unknown outcome is settled.
+    pub reconcile: Reconcile,
+    /// How long that is tried before a fallout case opens.
+    pub give_up_after: Duration,
+    /// Callers may ask for the write to be queued.
+    pub may_queue: bool,
+    /// How long a queued write is tried.
+    pub deliver_within: Duration,
+}
+
+/// How an unknown outcome is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reconcile {
+    /// By an operator.
+    Manual,
+    /// By asking the dependency.
+    Lookup,
+    /// By sending the write again with its key, within the dedupe window.
+    Resend,
 }
 
 impl Default for WritePolicy {
@@ -305,6 +324,10 @@ impl Default for WritePolicy {
             dedupe_window: None,
             settle_time: Duration::from_secs(30),
             retention: Duration::from_secs(7 * 24 * 3600),
+            reconcile: Reconcile::Manual,
+            give_up_after: Duration::from_secs(15 * 60),
+            may_queue: false,
+            deliver_within: Duration::from_secs(3600),
         }
     }
 }

@@ -25,6 +25,14 @@ pub(crate) struct WriteFacts<'a> {
 
 impl<'a> Ending<'a> {
     #[inline]
+    pub fn of<T>(called: &'a Called<T>) -> Self {
+        match &called.result {
+            Ok(reply) => Self::answered(reply.verdict, called.tries),
+            Err(failure) => Self::failed(failure, called.tries),
+        }
+    }
+
+    #[inline]
     pub fn answered(verdict: Verdict, tries: u32) -> Self {
         let count = match verdict.certainty {
             _ if verdict.is_failure() => Count::CallFailed,
@@ -32,6 +40,10 @@ impl<'a> Ending<'a> {
             _ => Count::CallRejected,
         };
         Self { count, tries, status: verdict.status, failure: None, write: None }
+    }
+
+    pub fn unsent(count: Count) -> Self {
+        Self { count, tries: 0, status: None, failure: None, write: None }
     }
 
     pub fn failed(failure: &'a Failure, tries: u32) -> Self {
@@ -51,7 +63,7 @@ impl<'a> Ending<'a> {
 
     #[inline]
     fn is_trouble(&self) -> bool {
-        !matches!(self.count, Count::CallSucceeded | Count::CallRejected | Count::CallReplayed)
+        !matches!(self.count, Count::CallSucceeded | Count::CallRejected | Count::CallReplayed | Count::CallQueued)
     }
 
     fn category(&self) -> Option<FailureKind> {
@@ -65,7 +77,7 @@ impl<'a> Ending<'a> {
 
 impl Count {
     /// The ways in which a call can end, each with its name in metrics and logs.
-    pub const ENDINGS: [(Self, &str); 12] = [
+    pub const ENDINGS: [(Self, &str); 13] = [
         (Self::CallSucceeded, "success"),
         (Self::CallRejected, "rejected"),
         (Self::CallFailed, "failure"),
@@ -73,6 +85,7 @@ impl Count {
         (Self::CallUnavailable, "unavailable"),
         (Self::CallUnknown, "unknown"),
         (Self::CallReplayed, "replayed"),
+        (Self::CallQueued, "queued"),
         (Self::CallCircuitOpen, "circuit_open"),
         (Self::CallBulkheadFull, "bulkhead_full"),
         (Self::CallRateLimited, "rate_limited"),
@@ -82,15 +95,6 @@ impl Count {
 }
 
 impl Operation {
-    #[inline]
-    pub(crate) fn report_call<T>(&self, context: &Context, span: Span, now: Moment, called: &Called<T>) {
-        let ending = match &called.result {
-            Ok(reply) => Ending::answered(reply.verdict, called.tries),
-            Err(failure) => Ending::failed(failure, called.tries),
-        };
-        self.report(context, span, now, &ending);
-    }
-
     #[inline]
     pub(crate) fn report(&self, context: &Context, span: Span, now: Moment, ending: &Ending<'_>) {
         self.stats.record_call(ending.count, now - span.start);
@@ -121,7 +125,7 @@ impl Operation {
 
     #[inline(never)]
     fn write_line(&self, level: Level, message: &str, context: &Context, span: Span, now: Moment, end: &Ending<'_>) {
-        let circuit = self.breaker.as_ref().map_or("none", |breaker| breaker.state(now).as_str());
+        let circuit = self.circuit.state(now).as_str();
         let outcome = Count::ENDINGS.iter().find(|(count, _)| *count == end.count).map(|(_, name)| *name);
         macro_rules! line {
             ($level:expr) => {

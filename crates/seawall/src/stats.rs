@@ -48,6 +48,8 @@ counts! {
     CallUnknown,
     /// A write that was answered from the ledger.
     CallReplayed,
+    /// A write that was accepted for later delivery.
+    CallQueued,
     /// A call that an open circuit refused.
     CallCircuitOpen,
     /// A call that a full bulkhead refused.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::breaker::Ticket;
 use crate::bulkhead::{Entry, Permit, Waiter};
 use crate::gate::{Gate, TryNote};
-use crate::operation::{Span, circuit_open};
+use crate::operation::Span;
 use crate::stats::Count;
 use crate::{
     Call, Called, Code, Context, Failure, Fault, Health, Moment, Operation, Outcome, Reply, Try, Verdict, Wire,
@@ -70,13 +70,8 @@ impl Operation {
     }
 
     #[inline]
-    fn ticket(&self, now: Moment) -> Result<Option<Ticket<'_>>, Failure> {
-        self.breaker.as_ref().map(|breaker| breaker.admit(now).map_err(|wait| circuit_open(breaker, wait))).transpose()
-    }
-
-    #[inline]
     async fn admit(&self, context: &Context, span: Span, now: &mut Moment) -> Result<Admission<'_>, Failure> {
-        let ticket = self.ticket(*now)?;
+        let ticket = self.circuit.admit(*now)?;
         match self.bulkhead.enter(context.tenant.as_deref(), *now) {
             Entry::Admitted(permit) => Ok(Admission { ticket, permit, queued: false }),
             Entry::Full => Err(self.bulkhead_full()),
@@ -84,7 +79,7 @@ impl Operation {
                 // The circuit may open during the wait, so it is asked again afterwards.
                 drop(ticket);
                 let permit = self.queue(waiter, span, now).await?;
-                Ok(Admission { ticket: self.ticket(*now)?, permit, queued: true })
+                Ok(Admission { ticket: self.circuit.admit(*now)?, permit, queued: true })
             }
         }
     }
@@ -170,7 +165,7 @@ impl Operation {
             Count::RetryDeniedDeadline
         } else if gate.is_some_and(|gate| !gate.would_pass(wake)) {
             Count::RetryDeniedUnsafe
-        } else if self.breaker.as_ref().is_some_and(|breaker| breaker.peek(*now).is_err()) {
+        } else if self.circuit.peek(*now).is_err() {
             Count::RetryDeniedRefused
         } else if retry.budget.is_some_and(|budget| !self.retry_budget.try_spend(&budget, *now)) {
             Count::RetryDeniedBudget

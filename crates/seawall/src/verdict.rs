@@ -93,7 +93,7 @@ impl Verdict {
     /// A success.
     pub const APPLIED: Self = Self::new(Certainty::Applied, Health::Success, false);
     /// A business refusal from a healthy dependency.
-    pub const REJECTED: Self = Self::new(Certainty::Rejected, Health::Success, false);
+    pub const REJECTED: Self = Self { blames_request: true, ..Self::new(Certainty::Rejected, Health::Success, false) };
     /// Turned away unread for now, by a dependency that is not in trouble.
     pub const THROTTLED: Self = Self::new(Certainty::NotApplied, Health::Ignored, true);
     /// A passing failure that certainly had no effect.

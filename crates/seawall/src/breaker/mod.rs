@@ -135,6 +135,11 @@ impl Breaker {
         Some(successor)
     }
 
+    /// Closes the circuit and forgets its tries.
+    pub fn reset(&self, now: Moment) {
+        self.enter(&mut self.inner.lock(), self.fresh_window(), now);
+    }
+
     /// The dependency's name, or `dependency.operation`.
     pub fn name(&self) -> &str {
         &self.name

@@ -1,5 +1,6 @@
 //! A write's record in the ledger.
 
+use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::{Case, Category};
 use crate::{Certainty, Digest, Entity, Outcome, Text};
 
 /// A long history keeps this many of its first steps, and its latest up to [`MOST_STEPS`] in all.
@@ -37,6 +39,8 @@ impl Sub for Timestamp {
 /// Where a write is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    /// Accepted, and waiting to be sent.
+    Queued,
     /// Claimed by a node that may be sending it.
     Pending,
     /// The dependency confirmed it.
@@ -51,11 +55,13 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 5] = [Self::Pending, Self::Succeeded, Self::Failed, Self::Unknown, Self::Reconciled];
+    pub const ALL: [Self; 6] =
+        [Self::Queued, Self::Pending, Self::Succeeded, Self::Failed, Self::Unknown, Self::Reconciled];
 
     /// The name that the ledger stores and callers see.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Queued => "QUEUED",
             Self::Pending => "PENDING",
             Self::Succeeded => "SUCCEEDED",
             Self::Failed => "FAILED",
@@ -92,6 +98,8 @@ pub struct Attempt {
     pub fingerprint: Digest,
     /// For a write that came without a key: what an identical request finds it by, while that counts as a repeat.
     pub twin: Option<Uuid>,
+    /// The request in the protocol's own encoding, for as long as the background may have to send it.
+    pub request: Option<Bytes>,
     /// The answer to replay, in the protocol's own encoding.
     pub response: Option<Bytes>,
     /// When the key was first stored.
@@ -114,6 +122,14 @@ pub struct Attempt {
 pub struct Detail {
     /// The key that the dependency gets.
     pub external_key: Text,
+    /// It is sent in quotes. Every send spells it as the first did, or the dependency might take it for another key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub key_is_quoted: bool,
+    /// What was asked, in a few words for operators.
+    pub summary: Text,
+    /// The facts about the request that a lookup needs, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reference: BTreeMap<Text, Text>,
     /// The calling application.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<Text>,
@@ -132,6 +148,15 @@ pub struct Detail {
     /// When a send of this round with an unknown outcome was last given up on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up_at: Option<Timestamp>,
+    /// When this round's outcome first became unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown_since: Option<Timestamp>,
+    /// For a write that was accepted for later delivery: when that was, and until when it is tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<(Timestamp, Timestamp)>,
+    /// Its latest fallout case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<Case>,
     /// What has happened, oldest first.
     pub history: Vec<Step>,
 }
@@ -151,6 +176,12 @@ pub struct Terms {
     pub retention_ms: u64,
     /// If false, an unknown outcome is only recorded.
     pub requires_reconciliation: bool,
+    /// How long an unknown outcome is worked on before a case opens. `None` if nothing but an operator could settle it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub give_up_after_ms: Option<u64>,
+    /// It was sent with the caller's own credentials, which the background does not have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own_credentials: bool,
 }
 
 /// One thing that happened to a write.
@@ -167,6 +198,8 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Event {
+    /// It was accepted for later delivery, or went back to wait for it.
+    Queued,
     /// A node took it on for sending.
     Claimed,
     /// One try was made.
@@ -189,12 +222,76 @@ pub enum Event {
     },
     /// Its owner recorded nothing by the deadline.
     Expired,
+    /// The dependency was asked what became of it.
+    LookedUp {
+        /// What the answer was taken to mean, in words.
+        finding: Text,
+        /// The dependency's status code.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
+    /// A lookup settled it.
+    Reconciled {
+        /// As what.
+        result: Certainty,
+    },
+    /// A send that had been called not applied turned out a success.
+    Contradicted {
+        /// The mark of that send's claim.
+        claim: u32,
+    },
+    /// It was put in front of an operator.
+    CaseOpened {
+        /// The case.
+        case: Uuid,
+        /// Its kind.
+        category: Category,
+        /// Why.
+        summary: Text,
+    },
+    /// An operator asked for another lookup.
+    LookupRequested {
+        /// Who.
+        by: Text,
+        /// Why.
+        note: Text,
+    },
+    /// Its case was closed.
+    CaseResolved {
+        /// The case.
+        case: Uuid,
+        /// As what.
+        result: Certainty,
+        /// The operator, or `seawall`.
+        by: Text,
+        /// Why.
+        note: Text,
+    },
 }
 
 impl Attempt {
     /// The answer to "did it go through?".
     pub fn outcome(&self) -> Outcome {
         self.certainty.outcome()
+    }
+
+    /// The case that waits for an operator, if there is one.
+    pub fn open_case(&self) -> Option<&Case> {
+        self.detail.case.as_ref().filter(|case| case.resolution.is_none())
+    }
+
+    /// From when "not applied" can be believed, since a send that was given up on may be on its way until then.
+    pub fn settles_at(&self) -> Option<Timestamp> {
+        self.detail.given_up_at.map(|given_up| given_up + self.settle_time())
+    }
+
+    pub(super) fn settle_time(&self) -> Duration {
+        Duration::from_millis(self.detail.terms.settle_time_ms)
+    }
+
+    /// A copy to make the next generation from.
+    pub(super) fn next(&self, now: Timestamp) -> Self {
+        Self { generation: self.generation + 1, updated_at: now, ..self.clone() }
     }
 
     pub(super) fn add_step(&mut self, at: Timestamp, event: Event) {

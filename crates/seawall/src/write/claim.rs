@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::life::{Claim, Repeat, Report};
-use super::written::store_unavailable;
+use super::request::spell;
 use super::{Attempt, Event, LedgerError, Step, Timestamp, Writes, Written};
 use crate::gate::{Gate, SendLimits};
 use crate::operation::Span;
-use crate::stats::Count;
 use crate::{Certainty, Code, Failure, Moment, Operation, Outcome};
 
 /// Time for the result's commit, between the end of the last possible try and the row's deadline.
@@ -26,59 +25,69 @@ pub(super) struct Held {
     pub claimed_at: Moment,
 }
 
+/// What is to be done with a key that is free.
+pub(super) enum Intent {
+    Send,
+    Queue,
+    /// Nothing, so that a flood of refusals costs no commits.
+    Refuse(Failure),
+}
+
 impl Writes {
-    /// Claims the key for `wanted`. With a `refusal` foreseen it only reads, so that refusals cost no commits.
+    /// Claims the key for `wanted`. The error is the answer to a request that is not to be sent now.
     pub(super) async fn claim<T>(
         &self,
         operation: &Operation,
         span: Span,
         wanted: &Attempt,
-        mut refusal: Option<Failure>,
+        mut intent: Intent,
     ) -> Result<Held, Written<T>> {
         let mut stored = None;
         for race in 0..MOST_RACES {
             // A key is usually new, so the first pass goes straight to the insert.
-            if race > 0 || refusal.is_some() {
-                stored = self.find(wanted).await.map_err(|error| {
-                    let failure = refusal.clone().unwrap_or_else(|| store_unavailable(&error));
-                    Written::failed(failure, Outcome::Unknown, None)
-                })?;
+            if race > 0 || matches!(intent, Intent::Refuse(_)) {
+                stored = match (self.find(wanted).await, &intent) {
+                    (Ok(stored), _) => stored,
+                    (Err(_), Intent::Refuse(refusal)) => {
+                        return Err(Written::failed(refusal.clone(), Outcome::Unknown, None));
+                    }
+                    (Err(error), _) => return Err(Written::without_ledger(error)),
+                };
             }
             let now = self.ledger.now();
-            let repeat = stored.as_ref().map(|stored| (stored, stored.on_repeat(wanted, now)));
-            let lapsed = stored.as_ref().and_then(|stored| stored.expired(now));
-            let basis = match (repeat, lapsed, &refusal) {
-                (Some((_, Repeat::Undecided)), ..) => {
+            let basis = stored.as_ref().unwrap_or(wanted);
+            let repeat = basis.on_repeat(wanted, now);
+            let stored = match (repeat, basis.expired(now), &intent) {
+                (Repeat::Undecided, ..) => {
                     tokio::time::sleep(UNDECIDED_PAUSE).await;
                     continue;
                 }
-                (Some((stored, Repeat::Unrelated)), _, None) => {
-                    refusal =
-                        self.ledger.put(Arc::new(stored.parted_from_twin())).await.err().map(|e| store_unavailable(&e));
-                    continue;
+                (_, _, Intent::Refuse(refusal)) => {
+                    return Err(answer_unsent(operation, wanted, basis, repeat, refusal));
                 }
-                (Some((_, Repeat::Resend | Repeat::Unknown)), Some(lapsed), None) => {
-                    refusal = self.store_expiry(Some(operation), lapsed).await.err().map(|e| store_unavailable(&e));
-                    continue;
+                (Repeat::Unrelated, ..) => self.store(basis, basis.parted_from_twin()).await,
+                (Repeat::Resend | Repeat::Unknown, Some(lapsed), _) => self.store(basis, lapsed).await,
+                (Repeat::Free, _, Intent::Queue) => {
+                    match self.store(basis, basis.queued(wanted, operation.policy.write.deliver_within, now)).await {
+                        Ok(Some(queued)) => return Err(Written::queued(queued.id)),
+                        other => other,
+                    }
                 }
-                (None, _, None) => wanted,
-                (Some((stored, Repeat::Free | Repeat::Resend)), _, None) => stored,
-                _ => return Err(answer_unsent(operation, wanted, repeat, refusal)),
+                (Repeat::Free | Repeat::Resend, ..) => match self.hold(operation, span, basis, wanted).await {
+                    Ok(Some(held)) => return Ok(held),
+                    other => other.map(|_| None),
+                },
+                _ => return Err(answer_unsent(operation, wanted, basis, repeat, &operation.out_of_time())),
             };
-            let held = self.prepare(operation, span, basis, wanted);
-            match self.ledger.put(held.record.clone()).await {
-                Ok(true) => return Ok(held),
-                Ok(false) => {}
-                Err(error) if error.maybe_stored => {
-                    self.withdraw(held);
-                    return Err(Written::failed(store_unavailable(&error), Outcome::Unknown, None));
-                }
+            match stored {
+                Ok(_) => {}
+                Err(error) if error.maybe_stored => return Err(Written::without_ledger(error)),
                 // A store that cannot be written to, as on a full disk, may still hold an answer to replay.
-                Err(error) => refusal = Some(store_unavailable(&error)),
+                Err(error) => intent = Intent::Refuse(error.into()),
             }
         }
         let error = LedgerError::unchanged("the key's record keeps changing");
-        Err(Written::failed(store_unavailable(&error), Outcome::Unknown, None))
+        Err(Written::without_ledger(error))
     }
 
     pub(super) async fn find(&self, wanted: &Attempt) -> Result<Option<Attempt>, LedgerError> {
@@ -88,7 +97,14 @@ impl Writes {
         }
     }
 
-    fn prepare(&self, operation: &Operation, span: Span, basis: &Attempt, wanted: &Attempt) -> Held {
+    /// Makes `basis` PENDING for the request `wanted`. `None` if something else changed it first.
+    pub(super) async fn hold(
+        &self,
+        operation: &Operation,
+        span: Span,
+        basis: &Attempt,
+        wanted: &Attempt,
+    ) -> Result<Option<Held>, LedgerError> {
         // Our own clocks are read before the store's, so that a pause in between makes our limits early and not late.
         let (claimed_at, wall) = (operation.clock.now(), SystemTime::now());
         let now = self.ledger.now();
@@ -100,19 +116,21 @@ impl Writes {
             repeated_send: record.resend_until(wanted).map_or(Moment(0), |end| claimed_at + (end - now)),
             wall: wall.checked_add(lease),
         };
-        let gate = Arc::new(Gate::new(record.detail.external_key.clone(), limits, record.is_in_doubt()));
-        Held { claim: Claim { mark, round: record.detail.round }, record: Arc::new(record), gate, claimed_at }
-    }
-
-    /// Frees a key whose claim may be on disk although it was not acknowledged, and so was never sent.
-    fn withdraw(&self, held: Held) {
-        let step = Step::refused(self.ledger.now(), Code::StoreUnavailable);
-        let report = Report { claim: held.claim, certainty: held.gate.certainty(), response: None, steps: vec![step] };
-        let writes = self.clone();
-        self.tasks.spawn(async move {
-            let lease = held.record.timeout_at - held.record.updated_at;
-            writes.record_eventually(held.record.id, &report, lease).await;
-        });
+        let gate = Arc::new(Gate::new(
+            spell(record.detail.external_key.clone(), record.detail.key_is_quoted),
+            limits,
+            record.is_in_doubt(),
+        ));
+        let claim = Claim { mark, round: record.detail.round, fingerprint: record.fingerprint };
+        let stored = self.store(basis, record).await;
+        if stored.as_ref().is_err_and(|error| error.maybe_stored) {
+            // The claim may be on disk although nothing will be sent, so it is withdrawn.
+            let steps = vec![Step::refused(now, Code::StoreUnavailable)];
+            let report = Report { claim, certainty: gate.certainty(), response: None, steps };
+            let (writes, id) = (self.clone(), basis.id);
+            self.tasks.spawn(async move { writes.record_eventually(id, &report, lease).await });
+        }
+        Ok(stored?.map(|record| Held { record, claim, gate, claimed_at }))
     }
 }
 
@@ -126,38 +144,14 @@ impl Step {
 fn answer_unsent<T>(
     operation: &Operation,
     wanted: &Attempt,
-    repeat: Option<(&Attempt, Repeat)>,
-    refusal: Option<Failure>,
+    basis: &Attempt,
+    repeat: Repeat,
+    refusal: &Failure,
 ) -> Written<T> {
-    let from_record =
-        repeat.and_then(|(stored, repeat)| Written::from_record(stored, repeat, stored.tenant == wanted.tenant));
-    if let Some((written, count)) = from_record {
+    if let Some((written, count)) = Written::from_record(basis, repeat, basis.tenant == wanted.tenant) {
         operation.stats.count(count);
         return written;
     }
-    let free_record = repeat.filter(|(stored, _)| stored.certainty == Certainty::NotApplied);
-    let failure = refusal.unwrap_or_else(|| operation.out_of_time());
-    Written::failed(failure, Outcome::NotApplied, free_record.map(|(stored, _)| stored.id))
-}
-
-impl Writes {
-    /// Stores a PENDING record's change to UNKNOWN, unless something else has changed it first.
-    pub(super) async fn store_expiry(&self, operation: Option<&Operation>, lapsed: Attempt) -> Result<(), LedgerError> {
-        let lapsed = Arc::new(lapsed);
-        if self.ledger.put(lapsed.clone()).await? {
-            operation.inspect(|operation| operation.stats.count(Count::UnknownOutcome));
-            tracing::warn!(
-                correlation_id = lapsed.correlation_id.as_str(),
-                tenant_id = lapsed.tenant.as_deref(),
-                command_id = %lapsed.id,
-                business_entity_id = lapsed.entity.as_ref().map(tracing::field::display),
-                dependency_id = lapsed.dependency.as_str(),
-                operation = lapsed.operation.as_str(),
-                idempotency_key = lapsed.key.as_str(),
-                failure_category = Code::UnknownExternalOutcome.kind().as_str(),
-                "a write passed its deadline with no result, and is now unknown"
-            );
-        }
-        Ok(())
-    }
+    let has_own_record = basis.generation > 0 && basis.certainty == Certainty::NotApplied;
+    Written::failed(refusal.clone(), Outcome::NotApplied, has_own_record.then_some(basis.id))
 }

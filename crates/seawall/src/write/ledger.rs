@@ -2,10 +2,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use uuid::Uuid;
 
 use super::{Attempt, Timestamp};
+use crate::{Code, Failure, Text};
 
 /// What a [`Ledger`] returns. It must end within a few seconds, whatever state the store is in.
 pub type LedgerFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, LedgerError>> + Send + 'a>>;
@@ -27,6 +29,13 @@ impl LedgerError {
     }
 }
 
+impl From<LedgerError> for Failure {
+    fn from(error: LedgerError) -> Self {
+        Self::new(Code::StoreUnavailable, format!("the store cannot be used: {error}"))
+            .with_retry_after(Duration::from_secs(1))
+    }
+}
+
 /// A durable map of [`Attempt`]s with compare-and-swap. Every decision about a write is the engine's, so all stores
 /// behave alike.
 pub trait Ledger: Send + Sync + 'static {
@@ -43,6 +52,12 @@ pub trait Ledger: Send + Sync + 'static {
     /// The record with this [`Attempt::twin`].
     fn get_twin(&self, twin: Uuid) -> LedgerFuture<'_, Option<Attempt>>;
 
-    /// Up to `limit` records whose [`Attempt::due_at`] has come, longest overdue first.
-    fn due(&self, limit: usize) -> LedgerFuture<'_, Vec<Attempt>>;
+    /// The dependencies that have a record whose [`Attempt::due_at`] has come.
+    fn due_dependencies(&self) -> LedgerFuture<'_, Vec<Text>>;
+
+    /// Up to `limit` such records of one dependency, longest overdue first.
+    fn due<'a>(&'a self, dependency: &'a str, limit: usize) -> LedgerFuture<'a, Vec<Attempt>>;
+
+    /// Up to `limit` SUCCEEDED records of the same operation as `like` that last changed by `before`, latest first.
+    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>>;
 }

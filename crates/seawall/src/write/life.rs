@@ -1,4 +1,4 @@
-//! Every change in a write's life, as plain functions of the stored record and the time.
+//! The changes in a write's life, as plain functions of the stored record and the time.
 //!
 //! Each returns the record's next generation, which the ledger stores only if nothing else has changed it meanwhile.
 
@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Attempt, Event, Status, Step, Timestamp};
-use crate::Certainty;
+use super::{Attempt, Category, Detail, Event, Status, Step, Timestamp};
+use crate::{Certainty, Digest};
 
 /// How long a node may take to note that a keyless write's caller has its answer.
 const DELIVERY_NOTE_TIME: Duration = Duration::from_millis(500);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// What a request is to get, given that a record holds its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,8 @@ pub(super) enum Repeat {
     Resend,
     /// The key is settled.
     Replay,
+    /// It was accepted and is still to be delivered.
+    Queued,
     /// Its first request is still running.
     InProgress,
     /// The outcome is unknown, and sending again could apply it twice.
@@ -38,6 +42,7 @@ pub(super) enum Repeat {
 pub(super) struct Claim {
     pub mark: u32,
     pub round: u32,
+    pub fingerprint: Digest,
 }
 
 /// What the owner of a claim found out.
@@ -58,12 +63,14 @@ impl Attempt {
     }
 
     pub(super) fn on_repeat(&self, wanted: &Self, now: Timestamp) -> Repeat {
+        let is_running = self.status == Status::Pending && now < self.timeout_at;
         let settled_for = now - self.updated_at;
         match self.certainty {
             _ if self.tenant != wanted.tenant => Repeat::Reused,
             Certainty::NotApplied => Repeat::Free,
             _ if self.fingerprint != wanted.fingerprint => Repeat::Reused,
-            Certainty::Unknown if self.status == Status::Pending && now < self.timeout_at => Repeat::InProgress,
+            _ if self.status == Status::Queued || is_running && self.detail.accepted.is_some() => Repeat::Queued,
+            _ if is_running => Repeat::InProgress,
             Certainty::Unknown if self.resend_until(wanted).is_some_and(|end| now < end) => Repeat::Resend,
             Certainty::Unknown => Repeat::Unknown,
             _ if wanted.twin.is_none() => Repeat::Replay,
@@ -73,37 +80,46 @@ impl Attempt {
         }
     }
 
-    fn settle_time(&self) -> Duration {
-        Duration::from_millis(self.detail.terms.settle_time_ms)
+    /// The next generation of a record with no send outstanding, now standing for the request `wanted`.
+    fn taken_for(&self, wanted: &Self, now: Timestamp) -> Self {
+        let detail = Detail {
+            external_key: self.detail.external_key.clone(),
+            round: self.detail.round + 1,
+            first_sent_at: now,
+            case: self.open_case().cloned(),
+            history: self.detail.history.clone(),
+            ..wanted.detail.clone()
+        };
+        Self {
+            id: self.id,
+            generation: self.generation + 1,
+            key: self.key.clone(),
+            twin: self.twin,
+            certainty: Certainty::Unknown,
+            created_at: if self.generation == 0 { now } else { self.created_at },
+            updated_at: now,
+            timeout_at: now,
+            detail,
+            ..wanted.clone()
+        }
     }
 
-    fn next(&self, now: Timestamp) -> Self {
-        Self { generation: self.generation + 1, updated_at: now, ..self.clone() }
-    }
-
-    /// New or free → PENDING, for the request `wanted`. Unknown → PENDING, for the same request again.
+    /// New, free or QUEUED → PENDING, for the request `wanted`. UNKNOWN → PENDING, for the same request again.
     pub(super) fn claimed(&self, wanted: &Self, mark: u32, lease: Duration, now: Timestamp) -> Self {
-        let mut next = self.next(now);
-        if self.generation == 0 {
-            next.created_at = now;
-        }
-        if self.certainty == Certainty::NotApplied {
-            next.operation.clone_from(&wanted.operation);
-            next.entity.clone_from(&wanted.entity);
-            next.correlation_id.clone_from(&wanted.correlation_id);
-            next.fingerprint = wanted.fingerprint;
-            next.detail.client.clone_from(&wanted.detail.client);
-            next.detail.actor.clone_from(&wanted.detail.actor);
-            next.detail.terms.clone_from(&wanted.detail.terms);
-            next.detail.round += 1;
-            next.detail.first_sent_at = now;
-            next.detail.given_up_at = None;
-        }
-        (next.status, next.certainty) = (Status::Pending, Certainty::Unknown);
+        let mut next = if self.status == Status::Unknown { self.next(now) } else { self.taken_for(wanted, now) };
+        next.status = Status::Pending;
         next.detail.claim = Some(mark);
         next.timeout_at = now + lease;
-        (next.due_at, next.expires_at) = (Some(next.timeout_at), None);
+        next.due_at = Some(next.timeout_at);
         next.add_step(now, Event::Claimed);
+        next
+    }
+
+    /// New or free → QUEUED.
+    pub(super) fn queued(&self, wanted: &Self, deliver_within: Duration, now: Timestamp) -> Self {
+        let mut next = self.taken_for(wanted, now);
+        next.detail.accepted = Some((now, now + deliver_within));
+        next.requeue(now);
         next
     }
 
@@ -112,28 +128,64 @@ impl Attempt {
         self.detail.given_up_at.is_some()
     }
 
-    /// PENDING → SUCCEEDED, FAILED or UNKNOWN. A report that comes after its claim has ended settles nothing unless it
-    /// is a success. `None` if there is nothing to store.
+    /// PENDING → SUCCEEDED, FAILED, UNKNOWN or back to QUEUED. A report that comes after its claim has ended settles
+    /// nothing unless it is a success. `None` if there is nothing to store.
     pub(super) fn reported(&self, report: &Report, now: Timestamp) -> Option<Self> {
         let is_awaited = self.detail.claim == Some(report.claim.mark);
-        let is_news = match report.certainty {
-            Certainty::Applied => self.certainty != Certainty::Applied && self.detail.round == report.claim.round,
-            _ => false,
-        };
-        if !is_awaited && !is_news {
+        let is_success = report.certainty == Certainty::Applied;
+        let is_ruled_out = self.detail.round != report.claim.round
+            || self.certainty == Certainty::NotApplied
+            || self.status == Status::Queued;
+        if is_success && is_ruled_out {
+            return self.contradicted(report, now);
+        }
+        if !is_awaited && (!is_success || self.certainty == Certainty::Applied) {
             return None;
         }
-        let mut next = self.next(now);
+        let mut next = self.with_steps(report, now);
         next.detail.claim = None;
-        for step in &report.steps {
-            next.add_step(step.at, step.event.clone());
-        }
-        let is_on_time = is_awaited && self.status == Status::Pending;
-        match report.certainty {
-            Certainty::Applied => next.settle(Status::Succeeded, Certainty::Applied, report.response.clone()),
-            Certainty::Unknown if self.certainty == Certainty::Unknown => next.give_up(now),
-            certainty if is_on_time => next.settle(Status::Failed, certainty, report.response.clone()),
+        match (report.certainty, self.status, self.detail.accepted) {
+            (Certainty::Applied, ..) => {
+                next.close_answered_case(Certainty::Applied, "the dependency confirmed it");
+                next.settle(Status::Succeeded, Certainty::Applied, report.response.clone());
+            }
+            (Certainty::Unknown, Status::Pending | Status::Unknown, _) => next.give_up(now),
+            (Certainty::NotApplied, Status::Pending, Some((since, _))) => next.requeue(next_go(since, now)),
+            (certainty, Status::Pending, accepted) => {
+                if accepted.is_some() {
+                    next.raise_case(
+                        Category::DeliveryRejected,
+                        "the dependency rejected a write that had been accepted",
+                    );
+                }
+                next.settle(Status::Failed, certainty, report.response.clone());
+            }
             _ => {}
+        }
+        Some(next)
+    }
+
+    fn with_steps(&self, report: &Report, now: Timestamp) -> Self {
+        let mut next = self.next(now);
+        report.steps.iter().for_each(|step| next.add_step(step.at, step.event.clone()));
+        next
+    }
+
+    /// A success for a send that had been called not applied. The key is applied after all, and a person must look.
+    fn contradicted(&self, report: &Report, now: Timestamp) -> Option<Self> {
+        let event = Event::Contradicted { claim: report.claim.mark };
+        if self.detail.history.iter().any(|step| step.event == event) {
+            return None;
+        }
+        let mut next = self.with_steps(report, now);
+        next.add_step(now, event);
+        next.raise_case(
+            Category::Contradicted,
+            "it succeeded after it had been called not applied, and may have been made twice",
+        );
+        if self.certainty != Certainty::Applied {
+            next.fingerprint = report.claim.fingerprint;
+            next.settle(Status::Succeeded, Certainty::Applied, report.response.clone());
         }
         Some(next)
     }
@@ -148,21 +200,74 @@ impl Attempt {
         })
     }
 
+    /// UNKNOWN → RECONCILED, on a lookup's word. A write that was accepted and not applied is still owed: → QUEUED.
+    pub(super) fn reconciled(&self, result: Certainty, response: Option<Bytes>, now: Timestamp) -> Self {
+        let mut next = self.next(now);
+        next.add_step(now, Event::Reconciled { result });
+        next.close_answered_case(result, "a lookup settled it");
+        if result == Certainty::NotApplied && self.detail.accepted.is_some() {
+            next.requeue(now);
+        } else {
+            next.settle(Status::Reconciled, result, response);
+        }
+        next
+    }
+
+    /// QUEUED → FAILED, with a case.
+    pub(super) fn undelivered(&self, now: Timestamp) -> Self {
+        let mut next = self.next(now);
+        next.raise_case(Category::DeliveryExpired, "a write that had been accepted could not be delivered in time");
+        next.settle(Status::Failed, Certainty::NotApplied, None);
+        next
+    }
+
+    /// It stays UNKNOWN, and waits for an operator.
+    pub(super) fn handed_over(&self, category: Category, summary: &str, now: Timestamp) -> Self {
+        let mut next = Self { due_at: None, ..self.next(now) };
+        next.raise_case(category, summary);
+        next
+    }
+
+    /// Nothing changes but when the background next looks at it.
+    pub(super) fn postponed(&self, due_at: Timestamp, now: Timestamp) -> Self {
+        Self { due_at: Some(due_at), ..self.next(now) }
+    }
+
     /// A settled keyless write stops standing for identical requests.
     pub(super) fn parted_from_twin(&self) -> Self {
         Self { twin: None, ..self.next(self.updated_at) }
     }
 
-    fn settle(&mut self, status: Status, certainty: Certainty, response: Option<Bytes>) {
+    pub(super) fn settle(&mut self, status: Status, certainty: Certainty, response: Option<Bytes>) {
         (self.status, self.certainty, self.response) = (status, certainty, response);
+        (self.request, self.due_at) = (None, None);
         let retention = Duration::from_millis(self.detail.terms.retention_ms);
         let kept_for = if self.twin.is_some() { retention.max(self.settle_time()) } else { retention };
-        (self.due_at, self.expires_at) = (None, Some(self.updated_at + kept_for));
+        self.expires_at = self.open_case().is_none().then_some(self.updated_at + kept_for);
+    }
+
+    pub(super) fn requeue(&mut self, due_at: Timestamp) {
+        self.status = Status::Queued;
+        (self.detail.given_up_at, self.detail.unknown_since, self.detail.claim) = (None, None, None);
+        self.due_at = Some(self.detail.accepted.map_or(due_at, |(_, deliver_by)| due_at.min(deliver_by)));
+        self.add_step(self.updated_at, Event::Queued);
     }
 
     fn give_up(&mut self, at: Timestamp) {
+        let now = self.updated_at;
         self.status = Status::Unknown;
         self.detail.given_up_at = self.detail.given_up_at.max(Some(at));
-        self.due_at = None;
+        let since = *self.detail.unknown_since.get_or_insert(now);
+        let terms = &self.detail.terms;
+        // With no way to reconcile there is nothing to wait for, and the case opens at once.
+        let first_look = if terms.give_up_after_ms.is_some() { next_go(since, now) } else { now };
+        self.due_at = terms.requires_reconciliation.then_some(first_look);
     }
+}
+
+/// When to have another go at something that has been waiting since `since`. Each pause is a share of the wait so far,
+/// which is exponential backoff without a count to keep.
+pub(super) fn next_go(since: Timestamp, now: Timestamp) -> Timestamp {
+    let pause = ((now - since) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    now + pause.mul_f64(1.0 - fastrand::f64() / 2.0)
 }

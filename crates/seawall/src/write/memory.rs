@@ -1,5 +1,6 @@
 //! A ledger in memory, for tests and simulations.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::future::ready;
 use std::sync::Arc;
@@ -8,7 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Attempt, Ledger, LedgerFuture, Timestamp};
+use super::{Attempt, Ledger, LedgerFuture, Status, Timestamp};
+use crate::Text;
 
 #[derive(Debug, Default)]
 struct Tables {
@@ -20,6 +22,10 @@ struct Tables {
 impl Tables {
     fn get(&self, id: &Uuid) -> Option<Attempt> {
         self.attempts.get(id).map(|attempt| Attempt::clone(attempt))
+    }
+
+    fn due(&self, now: Timestamp) -> impl Iterator<Item = &Attempt> {
+        self.due.range(..=(now, Uuid::max())).filter_map(|(_, id)| self.attempts.get(id).map(Arc::as_ref))
     }
 
     fn put(&mut self, new: Arc<Attempt>) -> bool {
@@ -75,8 +81,23 @@ impl Ledger for MemoryLedger {
         done(tables.twins.get(&twin).and_then(|id| tables.get(id)))
     }
 
-    fn due(&self, limit: usize) -> LedgerFuture<'_, Vec<Attempt>> {
+    fn due_dependencies(&self) -> LedgerFuture<'_, Vec<Text>> {
         let tables = self.tables.lock();
-        done(tables.due.range(..=(self.now(), Uuid::max())).take(limit).filter_map(|(_, id)| tables.get(id)).collect())
+        let names: BTreeSet<_> = tables.due(self.now()).map(|attempt| &attempt.dependency).collect();
+        done(names.into_iter().cloned().collect())
+    }
+
+    fn due<'a>(&'a self, dependency: &'a str, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        let tables = self.tables.lock();
+        done(tables.due(self.now()).filter(|attempt| attempt.dependency == dependency).take(limit).cloned().collect())
+    }
+
+    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        let tables = self.tables.lock();
+        let is_alike = |other: &Attempt| (&other.dependency, &other.operation) == (&like.dependency, &like.operation);
+        let successes = tables.attempts.values().filter(|other| other.status == Status::Succeeded && is_alike(other));
+        let mut found: Vec<_> = successes.filter(|other| other.updated_at <= before).collect();
+        found.sort_by_key(|other| Reverse((other.updated_at, other.id)));
+        done(found.into_iter().take(limit).map(|other| Attempt::clone(other)).collect())
     }
 }

@@ -1,34 +1,42 @@
-//! The write protocol: a write is on disk before its first byte leaves, and is sent again only when that is safe.
+//! The write protocol: a write is on disk before its first byte leaves, is sent again only when that is safe, and if
+//! its outcome is unknown ends reconciled or in front of an operator.
 //!
 //! ```text
-//! PENDING ─► SUCCEEDED                 a repeat gets the stored response
-//!    ├─────► FAILED     rejected:      a repeat gets the stored response
-//!    │                  not applied:   the key is free, and a repeat is sent
-//!    └─────► UNKNOWN                   a repeat is answered unknown, or sent within the dedupe window
+//! QUEUED ─► PENDING ─► SUCCEEDED                 a repeat gets the stored response
+//!              ├─────► FAILED      rejected:     a repeat gets the stored response
+//!              │                   not applied:  the key is free, and a repeat is sent
+//!              └─────► UNKNOWN ─► RECONCILED     by a lookup, or by an operator through a fallout case
 //! ```
 
 mod attempt;
+mod case;
 mod claim;
 mod ledger;
 mod life;
+mod lookup;
 mod memory;
 mod record;
+mod recover;
 mod request;
 mod send;
 mod written;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use self::attempt::{Attempt, Detail, Event, Status, Step, Terms, Timestamp};
+pub use self::case::{Case, Category, Decision, Resolution};
 pub use self::ledger::{Ledger, LedgerError, LedgerFuture};
 use self::life::Repeat;
+pub use self::lookup::Finding;
 pub use self::memory::MemoryLedger;
+pub use self::recover::Recoverable;
 pub use self::request::{Key, WriteCall, WriteRequest};
 pub use self::written::{WriteResult, Written};
 use crate::operation::Span;
@@ -36,23 +44,40 @@ use crate::report::{Ending, WriteFacts};
 use crate::stats::Count;
 use crate::{Code, Context, Effect, Engine, Failure, Operation, Outcome};
 
-/// Records expired in one go.
-const EXPIRY_BATCH: usize = 128;
 /// How long a request that is not a write to be sent waits for the ledger.
 const CONSULT_TIME: Duration = Duration::from_secs(1);
 
-/// Makes writes, through one ledger. Clones share their tasks.
+#[derive(Default)]
+struct Shared {
+    is_stopping: AtomicBool,
+    queue_is_full: AtomicBool,
+    work_is_due: Notify,
+    cases_opened: [AtomicU64; Category::ALL.len()],
+}
+
+/// Makes an engine's writes, through one ledger. Clones share everything.
 #[derive(Clone)]
 pub struct Writes {
+    engine: Arc<Engine>,
     ledger: Arc<dyn Ledger>,
     tasks: TaskTracker,
-    stopping: CancellationToken,
+    shared: Arc<Shared>,
 }
 
 impl Writes {
-    /// Writes that are recorded in `ledger`.
-    pub fn new(ledger: Arc<dyn Ledger>) -> Self {
-        Self { ledger, tasks: TaskTracker::new(), stopping: CancellationToken::new() }
+    /// Writes that are recorded in `ledger`. Something must call [`Writes::tend`] for the records that fall due.
+    pub fn new(engine: Arc<Engine>, ledger: Arc<dyn Ledger>) -> Self {
+        Self { engine, ledger, tasks: TaskTracker::new(), shared: Arc::default() }
+    }
+
+    /// The engine.
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// The ledger.
+    pub fn ledger(&self) -> &dyn Ledger {
+        self.ledger.as_ref()
     }
 
     /// Makes a write, or answers it from the ledger. Once it is sent it runs to its timeout and is recorded, even if
@@ -65,17 +90,13 @@ impl Writes {
         call: C,
     ) -> Written<C::Answer> {
         let span = operation.begin(context);
+        let refused = |code, message| Written::failed(Failure::new(code, message), Outcome::NotApplied, None);
         let written = if operation.policy.effect != Effect::Write {
-            Written::failed(
-                Failure::new(Code::Internal, "only a write goes through the ledger"),
-                Outcome::NotApplied,
-                None,
-            )
+            refused(Code::Internal, "only a write goes through the ledger")
         } else if request.key.is_none() && operation.policy.write.requires_key {
-            let failure = Failure::new(Code::IdempotencyKeyRequired, "a write needs an idempotency key");
-            Written::failed(failure, Outcome::NotApplied, None)
+            refused(Code::IdempotencyKeyRequired, "a write needs an idempotency key")
         } else {
-            self.send(operation, context, span, request.draft(operation, context), call).await
+            self.send(operation, context, span, request, call).await
         };
         report(operation, context, span, request, &written);
         written
@@ -122,20 +143,46 @@ impl Writes {
     ) -> Result<Option<Attempt>, LedgerError> {
         let derived = self.attempt(tenant, request::attempt_id(dependency, &key.external(tenant))).await?;
         match derived {
-            // A key that Seawall made reaches the dependency as it is, whoever the tenant.
+            // A key in a body, or one that Seawall made, reaches the dependency as it is, whoever the tenant.
             None if tenant.is_some() => self.attempt(tenant, request::attempt_id(dependency, key.as_str())).await,
             _ => Ok(derived),
         }
     }
 
-    /// Turns a batch of PENDING records that are past their deadline into UNKNOWN. Returns whether more may be waiting.
-    pub async fn expire_overdue(&self, engine: &Engine) -> Result<bool, LedgerError> {
-        let due = self.ledger.due(EXPIRY_BATCH).await?;
-        let expiries = due.iter().filter_map(|stored| stored.expired(self.ledger.now())).map(|lapsed| async move {
-            self.store_expiry(engine.operation(&lapsed.dependency, &lapsed.operation).as_deref(), lapsed).await
-        });
-        futures_util::future::join_all(expiries).await.into_iter().collect::<Result<(), _>>()?;
-        Ok(due.len() == EXPIRY_BATCH)
+    /// An operator closes a write's case, as applied or as not applied.
+    pub async fn resolve(&self, attempt: Uuid, decision: &Decision, applied: bool) -> Result<Arc<Attempt>, Failure> {
+        self.act(attempt, |current| current.resolved(decision, applied, self.ledger.now())).await
+    }
+
+    /// An operator asks for one more lookup or resend of a write whose case is open.
+    pub async fn reconcile_again(&self, attempt: Uuid, decision: &Decision) -> Result<Arc<Attempt>, Failure> {
+        self.act(attempt, |current| current.due_again(decision, self.ledger.now())).await
+    }
+
+    async fn act(
+        &self,
+        id: Uuid,
+        change: impl Fn(&Attempt) -> Result<Attempt, Failure>,
+    ) -> Result<Arc<Attempt>, Failure> {
+        let mut refusal = None;
+        let stored =
+            self.amend(id, None, |current| change(current).map_err(|failure| refusal = Some(failure)).ok()).await?;
+        refusal.map_or(stored.ok_or_else(|| Failure::new(Code::NotFound, "there is no such write")), Err)
+    }
+
+    /// How many cases of a category this node has opened.
+    pub fn cases_opened(&self, category: Category) -> u64 {
+        self.shared.cases_opened[category as usize].load(Relaxed)
+    }
+
+    /// While set, writes that ask to be queued are refused.
+    pub fn set_queue_full(&self, is_full: bool) {
+        self.shared.queue_is_full.store(is_full, Relaxed);
+    }
+
+    /// Resolves when this node has stored a record that is due at once.
+    pub async fn work_is_due(&self) {
+        self.shared.work_is_due.notified().await;
     }
 
     /// Waits until every write has ended and is recorded. Each ends by its own deadline, but one that waits for a store
@@ -143,7 +190,7 @@ impl Writes {
     pub async fn drain(&self, patience: Duration) {
         self.tasks.close();
         if timeout(patience, self.tasks.wait()).await.is_err() {
-            self.stopping.cancel();
+            self.shared.is_stopping.store(true, Relaxed);
             self.tasks.wait().await;
         }
     }
@@ -153,9 +200,8 @@ fn report<T>(operation: &Operation, context: &Context, span: Span, request: &Wri
     let mut ending = match &written.result {
         WriteResult::Answered(reply) => Ending::answered(reply.verdict, written.tries),
         WriteResult::Failed(failure) => Ending::failed(failure, written.tries),
-        WriteResult::Replayed(_) => {
-            Ending { count: Count::CallReplayed, tries: 0, status: None, failure: None, write: None }
-        }
+        WriteResult::Replayed(_) => Ending::unsent(Count::CallReplayed),
+        WriteResult::Queued => Ending::unsent(Count::CallQueued),
     };
     let key = request.key.as_ref().map(Key::as_str);
     ending.write = Some(WriteFacts { attempt: written.attempt, key, outcome: written.outcome });

@@ -1,5 +1,6 @@
 //! What identifies a write: its key and its fingerprint.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,13 +8,17 @@ use compact_str::ToCompactString;
 use uuid::Uuid;
 
 use super::{Attempt, Detail, Status, Terms, Timestamp};
-use crate::{Call, Certainty, Context, Digest, Digester, Failure, Operation, Text};
+use crate::{Call, Certainty, Context, Digest, Digester, Failure, Operation, Reconcile, Text};
 
 const LONGEST_KEY: usize = 255;
 
 /// An idempotency key, as the caller gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Key(Text);
+pub struct Key {
+    text: Text,
+    is_fixed: bool,
+    is_quoted: bool,
+}
 
 impl Key {
     /// A key is 1 to 255 characters, none of them a control character.
@@ -21,21 +26,40 @@ impl Key {
         if !(1..=LONGEST_KEY).contains(&text.chars().count()) || text.contains(char::is_control) {
             return Err(Failure::invalid("an idempotency key is 1 to 255 printable characters"));
         }
-        Ok(Self(text.into()))
+        Ok(Self { text: text.into(), is_fixed: false, is_quoted: false })
+    }
+
+    /// Marks a key that reaches the dependency as it is, as one in a body does. It is then unique across tenants.
+    pub fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    /// Marks a key that the caller wrote in quotes. The dependency gets it in quotes too.
+    pub fn quoted(self) -> Self {
+        Self { is_quoted: true, ..self }
+    }
+
+    /// [`Key::external`], spelled as the caller spelled its own.
+    pub fn spelled(&self, tenant: Option<&str>) -> Text {
+        spell(self.external(tenant), self.is_quoted)
     }
 
     /// The caller's text.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// The key that the dependency gets. A tenant's is derived, so that two tenants never share one.
     pub fn external(&self, tenant: Option<&str>) -> Text {
-        match tenant {
-            Some(tenant) => Digester::new("seawall key").field(tenant).field(&self.0).uuid().to_compact_string(),
-            None => self.0.clone(),
+        match tenant.filter(|_| !self.is_fixed) {
+            Some(tenant) => Digester::new("seawall key").field(tenant).field(&self.text).uuid().to_compact_string(),
+            None => self.text.clone(),
         }
     }
+}
+
+pub(super) fn spell(key: Text, is_quoted: bool) -> Text {
+    if is_quoted { format!("\"{}\"", key.replace('\\', r"\\").replace('"', "\\\"")).into() } else { key }
 }
 
 pub(super) fn attempt_id(dependency: &str, external_key: &str) -> Uuid {
@@ -43,7 +67,7 @@ pub(super) fn attempt_id(dependency: &str, external_key: &str) -> Uuid {
 }
 
 /// What the ledger needs to know of a write.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct WriteRequest {
     /// The caller's key.
     pub key: Option<Key>,
@@ -51,6 +75,18 @@ pub struct WriteRequest {
     pub content: Digest,
     /// Where it goes. A write of unknown outcome is never sent again to anywhere else.
     pub target: Text,
+    /// What it asks, in a few words for operators.
+    pub summary: Text,
+    /// The facts about it that a lookup needs, by name.
+    pub reference: BTreeMap<Text, Text>,
+    /// The whole request without credentials, if the background may have to send it.
+    pub encoded: Option<Bytes>,
+    /// It carries the caller's own credentials, so the background can neither send it nor rule it out.
+    pub own_credentials: bool,
+    /// A key that the engine makes cannot be put into this request, so the dependency cannot deduplicate it.
+    pub cannot_carry_key: bool,
+    /// The caller asks for it to be queued. This needs [`WriteRequest::encoded`], and a policy that allows it.
+    pub queue: bool,
 }
 
 /// A [`Call`] whose answers can be stored for replay.
@@ -63,6 +99,24 @@ fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
+impl Terms {
+    /// The terms of a write that is sent under today's policy.
+    pub(super) fn of(operation: &Operation, request: &WriteRequest) -> Self {
+        let (policy, timeout) = (operation.policy.write, operation.policy.timeout);
+        let dedupe_window = policy.dedupe_window.filter(|_| !request.cannot_carry_key);
+        Terms {
+            target: request.target.clone(),
+            // A send must arrive within the window, and not merely start in it.
+            resend_within_ms: dedupe_window.map(|window| millis(window - timeout.min(window / 10))),
+            settle_time_ms: millis(policy.settle_time),
+            retention_ms: millis(policy.retention),
+            requires_reconciliation: policy.requires_reconciliation,
+            give_up_after_ms: (policy.reconcile != Reconcile::Manual).then(|| millis(policy.give_up_after)),
+            own_credentials: request.own_credentials,
+        }
+    }
+}
+
 impl WriteRequest {
     /// The record that this request asks for, as it would be stored if its key were new.
     pub(super) fn draft(&self, operation: &Operation, context: &Context) -> Attempt {
@@ -72,20 +126,11 @@ impl WriteRequest {
         }
         fingerprint.field(self.content);
         let (key, external_key, twin) = match &self.key {
-            Some(key) => (key.0.clone(), key.external(context.tenant.as_deref()), None),
+            Some(key) => (key.text.clone(), key.external(context.tenant.as_deref()), None),
             None => {
                 let made = Uuid::new_v4().to_compact_string();
                 (made.clone(), made, Some(fingerprint.clone().field(operation.dependency()).uuid()))
             }
-        };
-        let (policy, timeout) = (operation.policy.write, operation.policy.timeout);
-        let terms = Terms {
-            target: self.target.clone(),
-            // A send must arrive within the window, and not merely start in it.
-            resend_within_ms: policy.dedupe_window.map(|window| millis(window - timeout.min(window / 10))),
-            settle_time_ms: millis(policy.settle_time),
-            retention_ms: millis(policy.retention),
-            requires_reconciliation: policy.requires_reconciliation,
         };
         Attempt {
             id: attempt_id(operation.dependency(), &external_key),
@@ -100,6 +145,7 @@ impl WriteRequest {
             certainty: Certainty::NotApplied,
             fingerprint: fingerprint.finish(),
             twin,
+            request: self.encoded.clone(),
             response: None,
             created_at: Timestamp::default(),
             updated_at: Timestamp::default(),
@@ -108,13 +154,19 @@ impl WriteRequest {
             expires_at: None,
             detail: Detail {
                 external_key,
+                key_is_quoted: self.key.as_ref().is_some_and(|key| key.is_quoted),
+                summary: self.summary.clone(),
+                reference: self.reference.clone(),
                 client: context.client.clone(),
                 actor: context.actor.clone(),
-                terms,
+                terms: Terms::of(operation, self),
                 round: 0,
                 claim: None,
                 first_sent_at: Timestamp::default(),
                 given_up_at: None,
+                unknown_since: None,
+                accepted: None,
+                case: None,
                 history: Vec::new(),
             },
         }

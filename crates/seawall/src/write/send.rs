@@ -1,25 +1,26 @@
 //! A write's task (claim, send, record) and its caller's wait for it. The task outlives the caller.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::claim::Held;
+use super::claim::{Held, Intent};
 use super::life::Report;
-use super::written::{store_unavailable, unknown_outcome};
-use super::{Attempt, Event, LedgerError, Status, Step, WriteCall, WriteResult, Writes, Written};
+use super::written::unknown_outcome;
+use super::{Attempt, Event, LedgerError, Status, Step, WriteCall, WriteRequest, WriteResult, Writes, Written};
 use crate::gate::Gate;
 use crate::operation::Span;
 use crate::stats::Count;
-use crate::{Called, Certainty, Context, Operation, Outcome};
+use crate::{Called, Certainty, Code, Context, Failure, Operation, Outcome};
 
 /// How long past its budget a caller waits for the ledger, when that may turn "unknown" into a definite answer.
 const LEDGER_GRACE: Duration = Duration::from_millis(250);
 /// How long a result is held for a store that is down.
-const RECORDING_PATIENCE: Duration = Duration::from_secs(3600);
+pub(super) const RECORDING_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// What the task has for its caller so far.
 struct Desk<T> {
@@ -56,6 +57,7 @@ struct Task<C: WriteCall> {
     context: Context,
     span: Span,
     wanted: Attempt,
+    queue: bool,
     call: C,
     desk: SharedDesk<C::Answer>,
 }
@@ -66,10 +68,12 @@ impl Writes {
         operation: &Arc<Operation>,
         context: &Context,
         span: Span,
-        wanted: Attempt,
+        request: &WriteRequest,
         call: C,
     ) -> Written<C::Answer> {
         let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None, settled_twin: None }));
+        let wanted = request.draft(operation, context);
+        let queue = request.queue && request.encoded.is_some() && operation.policy.write.may_queue;
         let caller = Caller(desk.clone());
         let (ready, mut is_ready) = oneshot::channel();
         let task = Task {
@@ -78,6 +82,7 @@ impl Writes {
             context: context.clone(),
             span,
             wanted,
+            queue,
             call,
             desk,
         };
@@ -112,7 +117,7 @@ impl Writes {
 fn unfinished<T>(operation: &Operation, claim: Option<&(Uuid, Arc<Gate>)>) -> Written<T> {
     let Some((id, gate)) = claim else {
         let error = LedgerError::unchanged("it did not answer in time");
-        return Written::failed(store_unavailable(&error), Outcome::Unknown, None);
+        return Written::without_ledger(error);
     };
     let (failure, outcome) = match gate.certainty() {
         Certainty::NotApplied => (operation.out_of_time(), unrecorded_outcome(operation)),
@@ -129,9 +134,18 @@ fn unrecorded_outcome(operation: &Operation) -> Outcome {
 
 impl<C: WriteCall> Task<C> {
     async fn run(self, ready: oneshot::Sender<()>) {
-        let Self { writes, operation, context, span, wanted, call, desk } = &self;
-        let refusal = operation.foresee_refusal(context, *span, operation.clock.now()).err();
-        let held = match writes.claim(operation, *span, wanted, refusal).await {
+        let Self { writes, operation, context, span, wanted, queue, call, desk } = &self;
+        let intent = match queue {
+            true if writes.shared.queue_is_full.load(Relaxed) => {
+                let failure = Failure::new(Code::BulkheadFull, "too many writes are waiting to be delivered");
+                Intent::Refuse(failure.with_retry_after(Duration::from_secs(5)))
+            }
+            true => Intent::Queue,
+            false => operation
+                .foresee_refusal(context, *span, operation.clock.now())
+                .map_or_else(Intent::Refuse, |()| Intent::Send),
+        };
+        let held = match writes.claim(operation, *span, wanted, intent).await {
             Ok(held) => held,
             Err(written) => {
                 desk.lock().written = Some(written);
@@ -148,9 +162,6 @@ impl<C: WriteCall> Task<C> {
         }
         let (called, _) = operation.run(context, *span, Some(&held.gate), call).await;
         let report = held.report(&called, call, writes);
-        if report.certainty == Certainty::Unknown && !held.record.is_in_doubt() {
-            operation.stats.count(Count::UnknownOutcome);
-        }
         desk.lock().written = Some(self.unrecorded(called, &held, report.certainty));
         let recorded = writes.record(held.record.id, Some(held.record.clone()), &report).await;
         if let Ok(Some(record)) = &recorded {
@@ -209,7 +220,7 @@ impl<C: WriteCall> Task<C> {
 }
 
 impl Held {
-    fn report<C: WriteCall>(&self, called: &Called<C::Answer>, call: &C, writes: &Writes) -> Report {
+    pub fn report<C: WriteCall>(&self, called: &Called<C::Answer>, call: &C, writes: &Writes) -> Report {
         let certainty = self.gate.certainty();
         let tried = self.gate.tries().into_iter().map(|note| Step {
             at: self.record.updated_at + (note.started - self.claimed_at),

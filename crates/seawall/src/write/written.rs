@@ -10,7 +10,7 @@ use super::{Attempt, Event, LedgerError};
 use crate::stats::Count;
 use crate::{Certainty, Code, Failure, Outcome, Reply};
 
-/// What a caller is told to wait when its key is busy or the store is down.
+/// What a caller is told to wait when its key is busy.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
 /// How a write ended for its caller.
@@ -34,6 +34,8 @@ pub enum WriteResult<T> {
     Answered(Reply<T>),
     /// Nothing was sent. This is the stored answer to the key's first request.
     Replayed(Bytes),
+    /// It is on disk and will be sent in the background.
+    Queued,
     /// There is no answer. [`Written::outcome`] says whether the write was applied.
     Failed(Failure),
 }
@@ -44,17 +46,18 @@ pub(super) fn unknown_outcome(dependency: &str, cause: &str, status: Option<u16>
     Failure::new(Code::UnknownExternalOutcome, message).with_dependency_status(status)
 }
 
-pub(super) fn store_unavailable(error: &LedgerError) -> Failure {
-    Failure::new(
-        Code::StoreUnavailable,
-        format!("this request was not sent, because the store cannot be used: {error}"),
-    )
-    .with_retry_after(SHORT_WAIT)
-}
-
 impl<T> Written<T> {
     pub(super) fn failed(failure: Failure, outcome: Outcome, attempt: Option<Uuid>) -> Self {
         Self { result: WriteResult::Failed(failure), outcome, attempt, tries: 0 }
+    }
+
+    /// The answer when the ledger could not be consulted, so that nothing is known of the key.
+    pub(super) fn without_ledger(error: LedgerError) -> Self {
+        Self::failed(error.into(), Outcome::Unknown, None)
+    }
+
+    pub(super) fn queued(attempt: Uuid) -> Self {
+        Self { result: WriteResult::Queued, outcome: Outcome::Unknown, attempt: Some(attempt), tries: 0 }
     }
 
     /// The answer that `stored` gives to a request that is not sent, and what that is counted as. `None` if the record
@@ -76,6 +79,7 @@ impl<T> Written<T> {
                     Failure::new(Code::DependencyRejected, "this write was rejected, and its response is not stored");
                 (failure.with_dependency_status(stored.last_status()), Count::KeyReplayed)
             }
+            (Repeat::Queued, _) => return Some((Self::queued(stored.id), Count::KeyInProgress)),
             (Repeat::InProgress, _) => {
                 let failure = Failure::new(Code::RequestInProgress, "the first request with this key is still running");
                 (failure.with_retry_after(SHORT_WAIT), Count::KeyInProgress)
@@ -107,8 +111,8 @@ impl<T> Written<T> {
 impl Attempt {
     /// The status of the latest answer since the key was last free.
     fn last_status(&self) -> Option<u16> {
-        let this_round = self.detail.history.iter().rev().take_while(|step| step.at >= self.detail.first_sent_at);
-        this_round.into_iter().find_map(|step| match step.event {
+        let mut this_round = self.detail.history.iter().rev().take_while(|step| step.at >= self.detail.first_sent_at);
+        this_round.find_map(|step| match step.event {
             Event::Tried { status, .. } => status,
             _ => None,
         })

@@ -3,6 +3,7 @@
 
 mod calls;
 mod fallbacks;
+mod recovery;
 mod script;
 mod store_faults;
 mod writes;

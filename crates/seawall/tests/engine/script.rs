@@ -95,7 +95,7 @@ impl WriteCall for Script {
 
 /// An engine with one operation, `pay.op`: a timeout of one second and no jitter.
 pub struct Rig {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
     pub policy: Policy,
     pub writes: Writes,
 }
@@ -106,7 +106,8 @@ impl Rig {
         operation.retry.jitter = false;
         adjust(&mut operation);
         let policy = Policy::single("pay", "op", operation);
-        Self { engine: Engine::new(&policy).unwrap(), policy, writes: Writes::new(Arc::new(MemoryLedger::default())) }
+        let engine = Arc::new(Engine::new(&policy).unwrap());
+        Self { writes: Writes::new(engine.clone(), Arc::new(MemoryLedger::default())), engine, policy }
     }
 
     pub fn reload(&mut self, adjust: impl FnOnce(&mut OperationPolicy)) {
@@ -144,7 +145,13 @@ impl Rig {
 }
 
 pub fn request(key: Option<&str>, content: u8) -> WriteRequest {
-    WriteRequest { key: key.map(|key| Key::new(key).unwrap()), content: [content; 32], target: "here".into() }
+    WriteRequest {
+        key: key.map(|key| Key::new(key).unwrap()),
+        content: [content; 32],
+        target: "here".into(),
+        encoded: Some("request".into()),
+        ..Default::default()
+    }
 }
 
 /// What the caller was told, in a few words.
@@ -152,6 +159,7 @@ pub fn told(written: Written<usize>) -> String {
     let result = match written.result {
         WriteResult::Answered(reply) => format!("answer {}", reply.answer),
         WriteResult::Replayed(stored) => format!("replay {}", String::from_utf8_lossy(&stored)),
+        WriteResult::Queued => "queued".into(),
         WriteResult::Failed(failure) => failure.code().as_str().to_owned(),
     };
     format!("{result}, {}", written.outcome.as_str())

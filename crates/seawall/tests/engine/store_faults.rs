@@ -7,12 +7,13 @@ use seawall::*;
 use tokio::time::sleep;
 use uuid::Uuid;
 
+use crate::recovery::Provider;
 use crate::script::*;
 use crate::writes::{UNKNOWN, deduplicating, write};
 
 /// What happens to one commit.
 #[derive(Clone, Copy)]
-enum Commit {
+pub enum Commit {
     Works,
     Fails,
     /// It is stored, but the acknowledgement is lost.
@@ -56,19 +57,29 @@ impl Ledger for Faulty {
         self.ledger.get_twin(twin)
     }
 
-    fn due(&self, limit: usize) -> LedgerFuture<'_, Vec<Attempt>> {
-        self.ledger.due(limit)
+    fn due_dependencies(&self) -> LedgerFuture<'_, Vec<Text>> {
+        self.ledger.due_dependencies()
+    }
+
+    fn due<'a>(&'a self, dependency: &'a str, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        self.ledger.due(dependency, limit)
+    }
+
+    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        self.ledger.successes(like, before, limit)
     }
 }
 
 /// A rig on a faulty store, and another node's healthy way into the same store.
-fn faulty(commits: &[Commit], adjust: impl FnOnce(&mut OperationPolicy)) -> (Rig, Writes) {
+pub fn faulty(commits: &[Commit], adjust: impl FnOnce(&mut OperationPolicy)) -> (Rig, Writes) {
     let ledger = Arc::new(MemoryLedger::default());
     let faulty = Faulty { ledger: ledger.clone(), commits: Mutex::new(Vec::from(commits).into_iter()) };
-    (Rig { writes: Writes::new(Arc::new(faulty)), ..write(adjust) }, Writes::new(ledger))
+    let rig = write(adjust);
+    let other_node = Writes::new(rig.engine.clone(), ledger);
+    (Rig { writes: Writes::new(rig.engine.clone(), Arc::new(faulty)), ..rig }, other_node)
 }
 
-fn outage_after_the_claim(failures: usize) -> Vec<Commit> {
+pub fn outage_after_the_claim(failures: usize) -> Vec<Commit> {
     [vec![Commit::Works], vec![Commit::Fails; failures]].concat()
 }
 
@@ -114,7 +125,7 @@ async fn past_the_deadline_only_a_success_settles_the_record() {
         rig.write(&Script::new(&[act])).await;
         for (wait, status) in [(4400, Status::Pending), (100, Status::Unknown)] {
             sleep(ms(wait)).await;
-            other_node.expire_overdue(&rig.engine).await.unwrap();
+            Provider::new(&rig, &[OK]).tend(&other_node).await;
             assert_eq!(rig.status().await, Some(status));
         }
         rig.writes.drain(ms(60_000)).await;

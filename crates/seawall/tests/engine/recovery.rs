@@ -1,0 +1,320 @@
+//! How unknown and queued writes end: lookups, resending, delivery, cases and operators.
+
+use std::sync::{Arc, Mutex};
+
+use seawall::write::*;
+use seawall::*;
+use tokio::time::sleep;
+
+use crate::script::*;
+use crate::store_faults::{faulty, outage_after_the_claim};
+use crate::writes::{UNKNOWN, write};
+
+type Books = Arc<Mutex<dyn FnMut(&str) -> Finding + Send>>;
+
+/// The dependency as the background sees it: a script for sends, and books for lookups by key.
+pub struct Provider {
+    operation: Arc<Operation>,
+    lookups: Arc<Operation>,
+    target: &'static str,
+    script: Script,
+    books: Books,
+    lookup_takes: u64,
+}
+
+pub struct Question(Books, String, u64);
+
+impl Call for Question {
+    type Answer = Finding;
+
+    async fn send(&self, _: Try, _: &Wire<'_>) -> Result<Reply<Finding>, Fault> {
+        let finding = self.0.lock().unwrap()(&self.1);
+        sleep(ms(self.2)).await;
+        Ok(Reply::new(finding, Verdict::APPLIED))
+    }
+}
+
+impl Recoverable for Provider {
+    type Request = Script;
+    type Lookup = Question;
+
+    fn operation(&self) -> &Arc<Operation> {
+        &self.operation
+    }
+
+    fn target(&self) -> &str {
+        self.target
+    }
+
+    fn request(&self, attempt: &Attempt) -> Option<Script> {
+        attempt.request.as_ref().map(|_| self.script.clone())
+    }
+
+    fn lookup(&self, attempt: &Attempt) -> Result<(Arc<Operation>, Question), String> {
+        Ok((self.lookups.clone(), Question(self.books.clone(), attempt.key.to_string(), self.lookup_takes)))
+    }
+}
+
+impl Provider {
+    pub fn new(rig: &Rig, acts: &[Act]) -> Self {
+        let lookups = Rig::new(Effect::Read, |_| {}).operation();
+        let books = Arc::new(Mutex::new(|_: &str| Finding::NotApplied));
+        Self { operation: rig.operation(), lookups, target: "here", script: Script::new(acts), books, lookup_takes: 0 }
+    }
+
+    fn saying(self, books: impl FnMut(&str) -> Finding + Send + 'static) -> Self {
+        Self { books: Arc::new(Mutex::new(books)), ..self }
+    }
+
+    pub async fn tend(&self, writes: &Writes) {
+        for attempt in writes.ledger().due("pay", 100).await.unwrap() {
+            writes.tend(attempt, Some(self)).await.unwrap();
+        }
+    }
+
+    /// Runs the background until this long after the script began.
+    async fn tend_until(&self, writes: &Writes, elapsed: u64) {
+        while self.script.elapsed() < elapsed {
+            sleep(ms(100)).await;
+            self.tend(writes).await;
+        }
+    }
+}
+
+fn by_lookup(policy: &mut OperationPolicy) {
+    (policy.write.reconcile, policy.write.give_up_after) = (Reconcile::Lookup, ms(120_000));
+}
+
+fn by_resend(policy: &mut OperationPolicy) {
+    (policy.write.reconcile, policy.write.give_up_after) = (Reconcile::Resend, ms(20_000));
+    (policy.write.dedupe_window, policy.retry.max_attempts) = (Some(ms(60_000)), 1);
+}
+
+fn queueing(policy: &mut OperationPolicy) {
+    (policy.write.may_queue, policy.write.deliver_within) = (true, ms(100_000));
+}
+
+async fn enqueue(rig: &Rig, provider: &Provider) -> String {
+    rig.write_as(&Context::default(), &WriteRequest { queue: true, ..request(Some("k"), 1) }, &provider.script).await
+}
+
+async fn standing(rig: &Rig) -> (Status, Option<Category>) {
+    let record = rig.record().await.unwrap();
+    (record.status, record.open_case().map(|case| case.category))
+}
+
+async fn decision(rig: &Rig) -> Decision {
+    let case = rig.record().await.unwrap().detail.case.unwrap().id;
+    Decision { case, seen_generation: None, by: "operator".into(), note: "checked".into() }
+}
+
+async fn resolve(rig: &Rig, applied: bool) -> Result<Status, Code> {
+    let resolved = rig.writes.resolve(rig.record().await.unwrap().id, &decision(rig).await, applied).await;
+    resolved.map(|record| record.status).map_err(|failure| failure.code())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_that_finds_the_write_settles_it_at_once() {
+    for (response, told) in [(Some("found".into()), "replay found, applied"), (None, "ALREADY_APPLIED, applied")] {
+        let rig = write(by_lookup);
+        let provider = Provider::new(&rig, &[Act::Break]).saying(move |_| Finding::Applied(response.clone()));
+        assert_eq!(rig.write(&provider.script).await, UNKNOWN);
+        provider.tend_until(&rig.writes, 200).await;
+        assert_eq!(
+            (standing(&rig).await, rig.write(&provider.script).await),
+            ((Status::Reconciled, None), told.into())
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn not_found_counts_only_if_asked_after_the_settle_time() {
+    let rig = write(by_lookup);
+    let provider = Provider { lookup_takes: 900, ..Provider::new(&rig, &[Act::Break, OK]) };
+    rig.write(&provider.script).await;
+    sleep(ms(29_500)).await;
+    provider.tend(&rig.writes).await;
+    assert_eq!((provider.script.elapsed(), rig.write(&provider.script).await), (30_400, UNKNOWN.into()));
+    provider.tend_until(&rig.writes, 50_000).await;
+    assert_eq!(rig.write(&provider.script).await, "answer 2, applied");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_must_find_a_known_success_before_it_is_believed() {
+    for (finds_successes, expected) in
+        [(true, (Status::Reconciled, None)), (false, (Status::Unknown, Some(Category::LookupUnreliable)))]
+    {
+        let rig = write(by_lookup);
+        let found = move |key: &str| {
+            if finds_successes && key == "good" { Finding::Applied(None) } else { Finding::NotApplied }
+        };
+        let provider = Provider::new(&rig, &[Act::Break, OK]).saying(found);
+        rig.write(&provider.script).await;
+        sleep(ms(20_000)).await;
+        rig.write_as(&Context::default(), &request(Some("good"), 1), &provider.script).await;
+        provider.tend_until(&rig.writes, 49_000).await;
+        assert_eq!(standing(&rig).await.1, None, "a lookup may lag by the settle time");
+        provider.tend_until(&rig.writes, 100_000).await;
+        assert_eq!(standing(&rig).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn undecided_lookups_back_off_and_end_in_exactly_one_case() {
+    let (rig, asked) = (write(by_lookup), Arc::new(Mutex::new(0)));
+    let count = asked.clone();
+    let provider = Provider::new(&rig, &[Act::Break]).saying(move |_| {
+        *count.lock().unwrap() += 1;
+        Finding::Undecided
+    });
+    rig.write(&provider.script).await;
+    provider.tend_until(&rig.writes, 119_000).await;
+    assert_eq!(standing(&rig).await, (Status::Unknown, None));
+    provider.tend_until(&rig.writes, 600_000).await;
+    assert_eq!(standing(&rig).await, (Status::Unknown, Some(Category::ReconciliationExhausted)));
+    assert_eq!(rig.writes.cases_opened(Category::ReconciliationExhausted), 1);
+    assert!((10..40).contains(&*asked.lock().unwrap()));
+
+    let provider = provider.saying(|_| Finding::Applied(None));
+    rig.writes.reconcile_again(rig.record().await.unwrap().id, &decision(&rig).await).await.unwrap();
+    provider.tend(&rig.writes).await;
+    assert_eq!(standing(&rig).await, (Status::Reconciled, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_elsewhere_or_as_someone_else_rules_nothing_out() {
+    for (target, own_credentials) in [("elsewhere", false), ("here", true)] {
+        let rig = write(by_lookup);
+        let provider = Provider { target, ..Provider::new(&rig, &[Act::Break]) };
+        let request = WriteRequest { own_credentials, ..request(Some("k"), 1) };
+        rig.write_as(&Context::default(), &request, &provider.script).await;
+        provider.tend_until(&rig.writes, 31_000).await;
+        assert_eq!(standing(&rig).await, (Status::Unknown, Some(Category::UnknownOutcome)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_lookup_changes_nothing_once_the_record_has_moved_on() {
+    let rig = write(|p| {
+        (p.write.reconcile, p.write.dedupe_window, p.retry.max_attempts) = (Reconcile::Lookup, Some(ms(600_000)), 1)
+    });
+    let provider = Provider { lookup_takes: 900, ..Provider::new(&rig, &[Act::Break]) };
+    rig.write(&provider.script).await;
+    sleep(ms(31_000)).await;
+    let repeat_meanwhile = async {
+        sleep(ms(100)).await;
+        rig.write(&provider.script).await
+    };
+    tokio::join!(provider.tend(&rig.writes), repeat_meanwhile);
+    assert_eq!((rig.status().await, provider.script.sent().len()), (Some(Status::Unknown), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn resending_settles_it_or_ends_in_a_case() {
+    let rig = write(by_resend);
+    let provider = Provider::new(&rig, &[Act::Break, Act::Answer(Verdict::REJECTED), OK]);
+    assert_eq!(rig.write(&provider.script).await, UNKNOWN);
+    provider.tend_until(&rig.writes, 2_000).await;
+    assert_eq!(rig.write(&provider.script).await, "replay 3, applied");
+    assert_eq!(rig.record().await.unwrap().request, None, "the request is kept no longer than it is needed");
+
+    let rig = write(|p| (by_resend(p), p.breaker = BreakerChoice::Off).0);
+    let provider = Provider::new(&rig, &[Act::Break]);
+    rig.write(&provider.script).await;
+    provider.tend_until(&rig.writes, 120_000).await;
+    assert_eq!(standing(&rig).await, (Status::Unknown, Some(Category::ReconciliationExhausted)));
+    assert!(provider.script.tries().iter().all(|&at| at < 35_000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_resent_outside_the_dedupe_window() {
+    let rig = write(by_resend);
+    let provider = Provider::new(&rig, &[Act::Break, OK]);
+    rig.write(&provider.script).await;
+    sleep(ms(60_000)).await;
+    provider.tend(&rig.writes).await;
+    assert_eq!((standing(&rig).await.1, provider.script.sent().len()), (Some(Category::UnknownOutcome), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operator_who_is_early_or_late_is_refused() {
+    let rig = write(|_| {});
+    let provider = Provider::new(&rig, &[Act::Break, OK]);
+    rig.write(&provider.script).await;
+    provider.tend(&rig.writes).await;
+    assert_eq!(rig.record().await.unwrap().expires_at, None);
+    assert_eq!(resolve(&rig, false).await, Err(Code::Conflict));
+    sleep(ms(30_000)).await;
+    assert_eq!([resolve(&rig, false).await, resolve(&rig, true).await], [Ok(Status::Reconciled), Err(Code::Conflict)]);
+    assert_eq!(rig.write(&provider.script).await, "answer 2, applied");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waived_unknown_is_only_recorded() {
+    let rig = write(|p| p.write.requires_reconciliation = false);
+    let provider = Provider::new(&rig, &[Act::Break]);
+    rig.write(&provider.script).await;
+    provider.tend_until(&rig.writes, 60_000).await;
+    assert_eq!(standing(&rig).await, (Status::Unknown, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_after_not_applied_opens_a_case() {
+    for is_sent_again in [false, true] {
+        let (rig, other_node) = faulty(&outage_after_the_claim(100), by_lookup);
+        let provider = Provider::new(&rig, &[OK]);
+        rig.write(&provider.script).await;
+        provider.tend_until(&other_node, 36_000).await;
+        assert_eq!(standing(&rig).await, (Status::Reconciled, None));
+        if is_sent_again {
+            let _ = other_node
+                .write(&rig.operation(), &Context::default(), &request(Some("k"), 1), provider.script.clone())
+                .await;
+        }
+        rig.writes.drain(ms(600_000)).await;
+        assert_eq!(standing(&rig).await, (Status::Succeeded, Some(Category::Contradicted)));
+        assert_eq!(
+            [resolve(&rig, false).await, resolve(&rig, true).await],
+            [Err(Code::Conflict), Ok(Status::Succeeded)]
+        );
+        assert!(rig.record().await.unwrap().expires_at.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_write_waits_out_an_open_circuit_and_refusals() {
+    let rig = write(queueing);
+    let provider = Provider::new(&rig, &[Act::Refuse, Act::Refuse, Act::Refuse, Act::Refuse, OK]);
+    rig.engine.force_circuits([("pay".into(), Forced::Open)].into());
+    assert_eq!(enqueue(&rig, &provider).await, "queued, unknown");
+    provider.tend_until(&rig.writes, 10_000).await;
+    assert_eq!((rig.write(&provider.script).await, provider.script.tries().len()), ("queued, unknown".into(), 0));
+    rig.engine.force_circuits(Default::default());
+    provider.tend_until(&rig.writes, 40_000).await;
+    assert_eq!((enqueue(&rig, &provider).await, provider.script.sent().len()), ("replay 5, applied".into(), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_write_that_is_rejected_or_expires_opens_a_case() {
+    for (act, category) in
+        [(Act::Answer(Verdict::REJECTED), Category::DeliveryRejected), (Act::Refuse, Category::DeliveryExpired)]
+    {
+        let rig = write(queueing);
+        let provider = Provider::new(&rig, &[act]);
+        enqueue(&rig, &provider).await;
+        provider.tend_until(&rig.writes, 101_000).await;
+        assert_eq!(standing(&rig).await, (Status::Failed, Some(category)));
+        assert_eq!(resolve(&rig, false).await, Ok(Status::Failed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_write_that_a_lookup_rules_out_is_still_delivered() {
+    let rig = write(|p| (queueing(p), by_lookup(p)).0);
+    let provider = Provider::new(&rig, &[Act::Break, OK]);
+    enqueue(&rig, &provider).await;
+    provider.tend_until(&rig.writes, 29_000).await;
+    assert_eq!(provider.script.sent().len(), 1);
+    provider.tend_until(&rig.writes, 31_000).await;
+    assert_eq!((standing(&rig).await, provider.script.sent().len()), ((Status::Succeeded, None), 2));
+}
