@@ -1,0 +1,87 @@
+//! The policy file. It yields the engine's typed [`Policy`], and plain sections for the crates that speak protocols.
+
+mod endpoint;
+mod error;
+mod field;
+mod gateway;
+mod matcher;
+mod pattern;
+mod read;
+mod source;
+mod template;
+mod units;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+use seawall::Policy;
+
+pub use endpoint::{AnswerRule, Endpoint, Identity, KeyPlace, Lookup, Meaning, OAuth2, Proxy, Route, Transport};
+pub use error::{ConfigError, Problem};
+pub use gateway::{Client, GatewaySettings, Tenants, parse_address};
+pub use matcher::{Expected, Matcher};
+pub use pattern::{PathPattern, Segment};
+pub use template::{Escape, Placeholder, Template};
+pub use units::parse_duration;
+
+/// A short commented policy file to start from.
+pub const STARTER: &str = include_str!("starter.yaml");
+/// The operation of reads that match no other. Declared names cannot begin with an underscore.
+pub const OTHER_READS: &str = "_read";
+/// The operation of writes that match no other.
+pub const OTHER_WRITES: &str = "_write";
+
+/// The name of the read that looks up `operation`'s unknown writes.
+pub fn lookup_operation(operation: &str) -> String {
+    format!("{operation}.lookup")
+}
+
+/// Whether an operation is one that the file declares, as opposed to one that is implied.
+pub fn is_declared(operation: &str) -> bool {
+    !operation.starts_with('_') && !operation.contains('.')
+}
+
+/// What a file is wanted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Anything that needs no URLs.
+    General,
+    /// A gateway, for which each dependency needs a `url`.
+    Serve,
+}
+
+/// A usable policy file.
+#[derive(Debug, Default)]
+pub struct Config {
+    /// The `gateway` section.
+    pub gateway: GatewaySettings,
+    /// The engine's settings.
+    pub policy: Policy,
+    /// How to reach each operation over HTTP, for those that have a `url`.
+    pub endpoints: Vec<Endpoint>,
+    /// The other files that it draws on, such as secrets and certificates.
+    pub files: Vec<PathBuf>,
+}
+
+impl Config {
+    /// Reads the file at `path`, with the process's environment for its variables.
+    pub fn load(path: &Path, purpose: Purpose) -> Result<Self, ConfigError> {
+        let text = source::read_text(path).map_err(|problem| ConfigError::new(path, "", vec![problem]))?;
+        Self::parse(&text, path, purpose, &|name| std::env::var(name).ok())
+    }
+
+    /// Reads a policy from `text`. `path` names it in errors, and relative paths in it start from there.
+    pub fn parse(
+        text: &str,
+        path: &Path,
+        purpose: Purpose,
+        variables: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
+        let root = yaml::parse(text).map_err(|problem| ConfigError::new(path, text, vec![problem]))?;
+        let source = source::Source::new(path, variables);
+        let mut config = read::file(field::Field::root(&source, &root), purpose);
+        let (problems, files) = source.finish();
+        config.files = files;
+        if problems.is_empty() { Ok(config) } else { Err(ConfigError::new(path, text, problems)) }
+    }
+}

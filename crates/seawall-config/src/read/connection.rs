@@ -1,0 +1,119 @@
+//! Reads the keys that say where and how to connect: `url`, `tls`, `proxy` and `auth`.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use percent_encoding::percent_decode_str;
+use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, PrivateKeyDer};
+use url::Url;
+
+use super::resilience::unless_off;
+use super::{DAY, MILLISECOND};
+use crate::field::{Field, Table};
+use crate::{Endpoint, Identity, OAuth2, Proxy};
+
+pub(super) fn apply(endpoint: &mut Endpoint, table: &mut Table<'_>) {
+    table.set("url", &mut endpoint.url, base_url);
+    let transport = &mut endpoint.transport;
+    table.set("connectTimeout", &mut transport.connect_timeout, |field| field.duration(MILLISECOND..=DAY));
+    table.set("proxy", &mut transport.proxy, |field| unless_off(field, proxy));
+    table.get("tls").inspect(|field| {
+        field.table(|table| {
+            table.set("ca", &mut transport.roots, |field| certificates(field).map(Arc::from));
+            if table.get("cert").or(table.get("key")).is_some() {
+                transport.identity = identity(table).map(Arc::new);
+            }
+        });
+    });
+    table.set("auth", &mut endpoint.oauth2, |field| {
+        unless_off(field, |field| {
+            field.table(|table| table.require("oauth2", "{tokenUrl: ...}")?.table(oauth2)).map(Arc::new)
+        })
+    });
+}
+
+/// A URL may hold a password, so a complaint about one never quotes it.
+fn web_url(field: Field<'_>) -> Option<Url> {
+    let (key, mend) = (field.key, "write it like https://pay.example/v1");
+    match Url::parse(&field.text("a URL")?) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") && url.as_str().parse::<http::Uri>().is_ok() => Some(url),
+        Ok(_) => field.complain(format!("`{key}` must begin with http:// or https://, and be a plain URL"), mend),
+        Err(error) => field.complain(format!("`{key}` is not a URL: {error}"), mend),
+    }
+}
+
+fn base_url(field: Field<'_>) -> Option<Url> {
+    let url = web_url(field)?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return field.complain(
+            "`url` holds a user or a password, which would reach the store",
+            "put them in `headers`, as Authorization",
+        );
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return field
+            .complain("`url` has a query or a fragment", "end it at the path; callers bring their own queries");
+    }
+    Some(url)
+}
+
+fn proxy(field: Field<'_>) -> Option<Proxy> {
+    let mut url = web_url(field)?;
+    if url.scheme() != "http" {
+        return field.complain(
+            "`proxy` must be an http:// URL",
+            "write it like http://proxy.internal:3128; TLS to the dependency runs through it",
+        );
+    }
+    let credentials = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let basic = format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&credentials))));
+    let mut authorization = HeaderValue::try_from(basic).ok().filter(|_| credentials != ":");
+    authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+    url.set_username("").and(url.set_password(None)).ok()?;
+    Some(Proxy { url, authorization })
+}
+
+/// PEM text, given in place or as a file's path.
+fn pem(field: Field<'_>) -> Option<String> {
+    let text = field.text("the path of a PEM file")?;
+    if text.contains("-----BEGIN") { Some(text) } else { field.accept(field.source.read_file(&text)) }
+}
+
+fn certificates(field: Field<'_>) -> Option<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem(field)?.as_bytes()).collect();
+    found.ok().filter(|found| !found.is_empty()).or_else(|| {
+        field
+            .complain(format!("`{}` holds no certificate", field.key), "give a PEM file with a BEGIN CERTIFICATE block")
+    })
+}
+
+fn identity(table: &mut Table<'_>) -> Option<Identity> {
+    let (chain, key) =
+        (table.require("cert", "client.pem").and_then(certificates), table.require("key", "client.key")?);
+    let key = PrivateKeyDer::from_pem_slice(pem(key)?.as_bytes()).ok().or_else(|| {
+        key.complain("`key` holds no private key", "give a PEM file with a PRIVATE KEY block that is not encrypted")
+    })?;
+    Some(Identity { chain: chain?, key })
+}
+
+fn oauth2(table: &mut Table<'_>) -> Option<OAuth2> {
+    let token_url = table.require("tokenUrl", "https://auth.example/oauth2/token").and_then(web_url);
+    let client_id = table.require("clientId", "checkout").and_then(|field| field.text("the client's id"));
+    let client_secret =
+        table.require("clientSecret", "\"${CLIENT_SECRET}\"").and_then(|field| field.text("the secret"));
+    let scopes = table
+        .get("scope")
+        .map(|field| Vec::from_iter(field.items().into_iter().filter_map(|item| item.text("a scope"))));
+    let audience = table.get("audience").and_then(|field| field.text("an audience"));
+    let in_body = table.get("clientAuth").and_then(|field| field.one_of(&[("basic", false), ("body", true)]));
+    Some(OAuth2 {
+        token_url: token_url?,
+        client_id: client_id?,
+        client_secret: client_secret?.into(),
+        scope: scopes.map(|scopes| scopes.join(" ")),
+        audience,
+        credentials_in_body: in_body.unwrap_or(false),
+    })
+}

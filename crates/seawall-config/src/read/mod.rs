@@ -1,0 +1,47 @@
+//! Reads the tree into settings, one module a part of the file.
+
+mod connection;
+mod gateway;
+mod http;
+mod inherit;
+mod reconcile;
+mod resilience;
+mod rules;
+
+use std::time::Duration;
+
+use crate::field::Field;
+use crate::{Config, Purpose};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+const DAY: Duration = Duration::from_secs(86_400);
+const LONGEST_NAME: usize = 100;
+
+pub(crate) fn file(root: Field<'_>, purpose: Purpose) -> Config {
+    let mut config = Config::default();
+    root.table(|table| {
+        if let Some(section) = table.get("gateway") {
+            config.gateway = gateway::section(section);
+        }
+        // A file that was caught half written must not pass for a policy with nothing in it.
+        if let Some(section) = table.require("resilience", "{dependencies: {crm: {url: \"https://crm.example\"}}}") {
+            inherit::section(section, purpose, &mut config);
+        }
+    });
+    config
+}
+
+/// The entries of a mapping whose keys are names. A name goes into paths, metrics and logs as it is.
+fn named<'a>(mapping: Option<Field<'a>>) -> Vec<Field<'a>> {
+    let entries = mapping.map(Field::entries).unwrap_or_default();
+    for entry in &entries {
+        let is_name = entry.key.starts_with(char::is_alphanumeric)
+            && entry.key.len() <= LONGEST_NAME
+            && entry.key.chars().all(|letter| letter.is_alphanumeric() || matches!(letter, '-' | '_'));
+        if !is_name {
+            let mend = "use up to 100 letters, digits, - and _, beginning with a letter or a digit";
+            entry.complain_of_key(format!("`{}` cannot be a name", entry.key.escape_debug()), mend);
+        }
+    }
+    entries
+}
