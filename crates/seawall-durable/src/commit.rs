@@ -1,0 +1,140 @@
+//! Group commit: whatever arrives during one commit goes into the next, and nothing waits for a batch to fill.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use seawall::write::{Attempt, LedgerError};
+use tokio::sync::{mpsc, oneshot};
+use uuid::Uuid;
+
+use crate::database::{Database, Statement, Value};
+use crate::row;
+
+const MOST_WAITING: usize = 65_536;
+const MOST_PER_COMMIT: usize = 512;
+const MOST_BYTES_PER_COMMIT: usize = 16 << 20;
+/// A change that has waited this long is refused, so that a stuck store gives quick answers and no backlog.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+const MIRROR_CASE: &str = "INSERT INTO seawall_fallout (case_id, attempt_id, state, category, severity, opened_at, detail) \
+    SELECT ?, attempt_id, ?, ?, ?, ?, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
+    ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
+    severity = excluded.severity, detail = excluded.detail";
+
+/// One record's next generation, encoded on its sender's thread.
+struct Change {
+    is_new: bool,
+    row: Vec<Value>,
+    /// Copies its case into `seawall_fallout`, if the record is stored.
+    mirror: Option<Statement>,
+}
+
+struct Request {
+    id: Uuid,
+    change: Change,
+    size: usize,
+    arrived: Instant,
+    reply: oneshot::Sender<Result<bool, LedgerError>>,
+}
+
+pub(crate) struct Committer(mpsc::Sender<Request>);
+
+impl Committer {
+    /// The task ends when the committer is dropped.
+    pub fn start(database: Arc<Database>) -> Self {
+        let (sender, requests) = mpsc::channel(MOST_WAITING);
+        tokio::spawn(commit_forever(database, requests));
+        Self(sender)
+    }
+
+    pub async fn put(&self, attempt: &Attempt) -> Result<bool, LedgerError> {
+        let change = Change { is_new: attempt.generation == 1, row: row::encode(attempt)?, mirror: mirror(attempt)? };
+        // PostgreSQL would refuse the whole batch for it.
+        if change.row.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {
+            return Err(LedgerError::unchanged("a tenant, entity or correlation id holds a NUL character"));
+        }
+        let size = [&attempt.request, &attempt.response].into_iter().flatten().map(|snapshot| snapshot.len()).sum();
+        let (reply, stored) = oneshot::channel();
+        let request = Request { id: attempt.id, change, size, arrived: Instant::now(), reply };
+        self.0.try_send(request).map_err(|_| LedgerError::unchanged("too many changes are waiting for it"))?;
+        stored.await.unwrap_or_else(|_| Err(LedgerError { cause: "it has been closed".to_owned(), maybe_stored: true }))
+    }
+}
+
+fn mirror(attempt: &Attempt) -> Result<Option<Statement>, LedgerError> {
+    let Some(case) = &attempt.detail.case else { return Ok(None) };
+    let values = [
+        case.id.into(),
+        if case.resolution.is_some() { "resolved" } else { "open" }.into(),
+        case.category.as_str().into(),
+        case.category.severity().into(),
+        case.opened_at.into(),
+        row::document(case)?.into(),
+        attempt.id.into(),
+        row::document(&attempt.detail)?.into(),
+    ];
+    Ok(Some(Statement::new(MIRROR_CASE, values)))
+}
+
+async fn commit_forever(database: Arc<Database>, mut requests: mpsc::Receiver<Request>) {
+    let mut last_trouble = None;
+    while let Some(first) = requests.recv().await {
+        // Sorted by id, so that two nodes lock rows in the same order.
+        let (mut changes, mut replies, mut size) = (BTreeMap::new(), Vec::new(), 0);
+        for request in [first].into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok())) {
+            if request.arrived.elapsed() > LONGEST_WAIT {
+                let cause = last_trouble.clone().unwrap_or_else(|| "it is too slow".to_owned());
+                let _ = request.reply.send(Err(LedgerError::unchanged(cause)));
+                continue;
+            }
+            // Of two changes to one record the second is told that it lost, and reads the record again.
+            let is_first = !changes.contains_key(&request.id);
+            changes.entry(request.id).or_insert(request.change);
+            replies.push((is_first.then_some(request.id), request.reply));
+            size += request.size;
+            if replies.len() >= MOST_PER_COMMIT || size >= MOST_BYTES_PER_COMMIT {
+                break;
+            }
+        }
+        if changes.is_empty() {
+            continue;
+        }
+        let stored = commit(&database, changes.into_values()).await;
+        let trouble = stored.as_ref().err().map(|error| error.cause.clone());
+        match (&last_trouble, &trouble) {
+            (None, Some(cause)) => tracing::error!(cause, "the store cannot be written to; writes are refused"),
+            (Some(_), None) => tracing::info!("the store works again"),
+            _ => {}
+        }
+        last_trouble = trouble;
+        for (id, reply) in replies {
+            let _ = reply
+                .send(stored.as_ref().map(|stored| id.is_some_and(|id| stored.contains(&id))).map_err(Clone::clone));
+        }
+    }
+}
+
+/// Returns the ids of the records that were stored.
+async fn commit(database: &Database, changes: impl Iterator<Item = Change>) -> Result<HashSet<Uuid>, LedgerError> {
+    let (mut inserts, mut updates, mut mirrors) = (Vec::new(), Vec::new(), Vec::new());
+    for change in changes {
+        if change.is_new { &mut inserts } else { &mut updates }.push(change.row);
+        mirrors.extend(change.mirror);
+    }
+    let mut statements = Vec::new();
+    for (rows, start, end) in [(inserts, row::INSERT, row::INSERT_END), (updates, row::UPDATE, row::UPDATE_END)] {
+        let mut rows = rows.into_iter();
+        while let Some(first) = rows.next() {
+            let mut statement = Statement::new(start, []);
+            statement.push(row::ONE_ROW, first);
+            for next in rows.by_ref().take(database.rows_per_statement() - 1) {
+                statement.push(",", []).push(row::ONE_ROW, next);
+            }
+            statement.push(end, []);
+            statements.push(statement);
+        }
+    }
+    statements.append(&mut mirrors);
+    database.write(statements).await?.into_iter().map(|mut row| row.id()).collect()
+}

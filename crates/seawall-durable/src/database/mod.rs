@@ -1,0 +1,87 @@
+//! The narrow waist: run statements as one transaction, and tell the store's time.
+
+mod pool;
+mod postgres;
+mod sqlite;
+mod statement;
+
+use std::time::Duration;
+
+use seawall::write::{LedgerError, Timestamp};
+
+use self::postgres::Postgres;
+use self::sqlite::Sqlite;
+pub(crate) use self::statement::{Row, Statement, Value, damaged};
+use crate::Location;
+use crate::location::Kind;
+
+/// The limit for one transaction, other than a migration.
+const USUAL_PATIENCE: Duration = Duration::from_secs(4);
+
+pub(crate) enum Database {
+    Sqlite(Box<Sqlite>),
+    Postgres(Box<Postgres>),
+}
+
+impl Database {
+    pub async fn open(location: &Location) -> Result<Self, LedgerError> {
+        Ok(match &location.0 {
+            Kind::Sqlite(path) => Self::Sqlite(Box::new(Sqlite::open(path).await?)),
+            Kind::Postgres(options) => Self::Postgres(Box::new(Postgres::open(options).await?)),
+        })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        match self {
+            Self::Sqlite(_) => sqlite::now(),
+            Self::Postgres(postgres) => postgres.now(),
+        }
+    }
+
+    /// How many rows one statement should carry.
+    pub fn rows_per_statement(&self) -> usize {
+        match self {
+            // Each length is a prepared statement to keep.
+            Self::Sqlite(_) => 32,
+            Self::Postgres(_) => usize::MAX,
+        }
+    }
+
+    pub async fn read(&self, statement: Statement) -> Result<Vec<Row>, LedgerError> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.read(statement).await,
+            Self::Postgres(postgres) => postgres.read(&statement, USUAL_PATIENCE).await,
+        }
+    }
+
+    /// Runs the statements as one transaction that is on disk when this returns. The rows are those of all of them.
+    pub async fn write(&self, statements: Vec<Statement>) -> Result<Vec<Row>, LedgerError> {
+        self.write_within(statements, USUAL_PATIENCE).await
+    }
+
+    pub async fn write_within(&self, statements: Vec<Statement>, patience: Duration) -> Result<Vec<Row>, LedgerError> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.write(statements, patience).await,
+            Self::Postgres(postgres) => postgres.write(&statements, patience).await,
+        }
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.close().await,
+            Self::Postgres(postgres) => postgres.close().await,
+        }
+    }
+}
+
+fn cause_of(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}
+
+fn too_slow() -> LedgerError {
+    LedgerError { cause: "it did not answer in time".to_owned(), maybe_stored: true }
+}

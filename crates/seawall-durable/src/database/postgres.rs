@@ -1,0 +1,168 @@
+//! PostgreSQL. Each transaction is one message of the simple query protocol, with its values as quoted literals.
+//!
+//! So it takes one round trip, leaves no session state for a pooler to lose, and needs no prepared statements, which
+//! PgBouncer before 1.21 mixes up between clients. And a node that freezes can never do so while it holds a lock.
+
+use std::fmt::Write;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use seawall::write::{LedgerError, Timestamp};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Row as _, TypeInfo, ValueRef};
+use tokio::time::timeout;
+
+use super::pool::Pool;
+use super::{Row, Statement, USUAL_PATIENCE, Value, cause_of, damaged, too_slow};
+
+const WRITERS: usize = 2;
+const READERS: usize = 6;
+const DEADLOCK_RERUNS: u32 = 3;
+/// The server gives up first if it can, since its refusal is certain and our silence is not.
+const CLIENT_SLACK: Duration = Duration::from_secs(1);
+/// A change whose times were reckoned on a clock this far off must not be acted on.
+const WORST_CLOCK_ERROR_MS: i64 = 250;
+/// Whatever the database's defaults are, a change is compared with the latest row and is on disk when acknowledged.
+const WRITE_SETTINGS: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;";
+const READ_CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+pub(crate) struct Postgres {
+    writers: Pool<PgConnection>,
+    readers: Pool<PgConnection>,
+    started: Instant,
+    /// The server's time at `started`. This node's own wall clock is never used.
+    server_time_at_start: AtomicI64,
+}
+
+enum Failed {
+    Deadlock(LedgerError),
+    Otherwise(LedgerError),
+}
+
+impl Postgres {
+    pub async fn open(options: &PgConnectOptions) -> Result<Self, LedgerError> {
+        // PgBouncer refuses `extra_float_digits`, which sqlx sends by default.
+        let mut options = options.clone().extra_float_digits(None).disable_statement_logging();
+        if options.get_application_name().is_none() {
+            options = options.application_name("seawall");
+        }
+        let postgres = Self {
+            writers: Pool::new(options.clone(), WRITERS),
+            readers: Pool::new(options, READERS),
+            started: Instant::now(),
+            server_time_at_start: AtomicI64::new(0),
+        };
+        // Every transaction sets the clock.
+        postgres.read(&Statement::new("SELECT 1::bigint", []), USUAL_PATIENCE).await?;
+        Ok(postgres)
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp(self.server_time_at_start.load(Relaxed)) + self.started.elapsed()
+    }
+
+    pub async fn read(&self, statement: &Statement, patience: Duration) -> Result<Vec<Row>, LedgerError> {
+        let sql = render("", std::slice::from_ref(statement), patience)?;
+        match self.transact(&self.readers, &sql, patience).await {
+            Ok((rows, _)) => Ok(rows),
+            Err(Failed::Deadlock(error) | Failed::Otherwise(error)) => Err(error),
+        }
+    }
+
+    pub async fn write(&self, statements: &[Statement], patience: Duration) -> Result<Vec<Row>, LedgerError> {
+        let (sql, mut reruns) = (render(WRITE_SETTINGS, statements, patience)?, 0);
+        loop {
+            match self.transact(&self.writers, &sql, patience).await {
+                Ok((rows, clock_error)) if clock_error.abs() <= WORST_CLOCK_ERROR_MS => return Ok(rows),
+                Ok(_) => return Err(LedgerError { cause: "its clock has jumped".to_owned(), maybe_stored: true }),
+                Err(Failed::Deadlock(_)) if reruns < DEADLOCK_RERUNS => reruns += 1,
+                Err(Failed::Deadlock(error) | Failed::Otherwise(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Also returns by how many milliseconds our idea of the server's time was wrong.
+    async fn transact(
+        &self,
+        pool: &Pool<PgConnection>,
+        sql: &str,
+        patience: Duration,
+    ) -> Result<(Vec<Row>, i64), Failed> {
+        let mut lease = pool.acquire().await.map_err(Failed::Otherwise)?;
+        let sent = self.started.elapsed();
+        let answer =
+            timeout(patience + CLIENT_SLACK, sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut lease.connection)).await;
+        let rows = answer.map_err(|_| Failed::Otherwise(too_slow()))?.map_err(failure)?;
+        let received = self.started.elapsed();
+        lease.put_back();
+        let mut rows = rows.iter().map(decode).collect::<sqlx::Result<Vec<_>>>().map_err(failure)?;
+        let server_time =
+            rows.pop().and_then(|mut row| row.maybe_integer()).ok_or(Failed::Otherwise(damaged("no time")))?;
+        // The server read its clock between `sent` and `received`. Ours moves only as far as it takes to agree.
+        let (earliest, latest) = (server_time - received.as_millis() as i64, server_time - sent.as_millis() as i64);
+        let before = self.server_time_at_start.update(Relaxed, Relaxed, |start| start.clamp(earliest, latest));
+        Ok((rows, before.clamp(earliest, latest) - before))
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writers.close().await;
+    }
+}
+
+fn render(settings: &str, statements: &[Statement], patience: Duration) -> Result<String, LedgerError> {
+    let mut sql =
+        format!("{settings} SET LOCAL statement_timeout = {}; SET LOCAL bytea_output = hex;", patience.as_millis());
+    for statement in statements {
+        let mut values = statement.values.iter();
+        for piece in statement.sql.split('?') {
+            sql.push_str(piece);
+            values.next().map_or(Ok(()), |value| literal(&mut sql, value)).map_err(damaged)?;
+        }
+        sql.push(';');
+    }
+    // A NUL would end the message early. PostgreSQL has no text that holds one.
+    if sql.contains('\0') {
+        Err(LedgerError::unchanged("text cannot hold a NUL character"))
+    } else {
+        Ok(sql + READ_CLOCK)
+    }
+}
+
+fn literal(sql: &mut String, value: &Value) -> std::fmt::Result {
+    match value {
+        Value::Integer(None) => sql.write_str("NULL::bigint"),
+        Value::Text(None) => sql.write_str("NULL"),
+        Value::Blob(None) => sql.write_str("NULL::bytea"),
+        // The space keeps a minus sign from joining one before it into a comment.
+        Value::Integer(Some(number)) => write!(sql, " {number}"),
+        // This is `quote_literal`. An E string reads the same under every server setting, and the connection is UTF-8.
+        Value::Text(Some(text)) => write!(sql, " E'{}'", text.replace('\\', r"\\").replace('\'', "''")),
+        Value::Blob(Some(bytes)) => write!(sql, r" E'\\x{}'::bytea", hex::encode(bytes)),
+    }
+}
+
+fn decode(row: &PgRow) -> sqlx::Result<Row> {
+    let values = (0..row.len()).map(|index| {
+        Ok(match row.try_get_raw(index)?.type_info().name() {
+            "INT8" => Value::Integer(row.try_get(index)?),
+            "BYTEA" => Value::Blob(row.try_get::<Option<Vec<u8>>, _>(index)?.map(Into::into)),
+            _ => Value::Text(row.try_get_unchecked(index)?),
+        })
+    });
+    Ok(Row(values.collect::<sqlx::Result<Vec<_>>>()?.into_iter()))
+}
+
+fn failure(error: sqlx::Error) -> Failed {
+    let code = error.as_database_error().and_then(|error| error.code());
+    // A refusal from the server is a rollback, unless it comes with the end of the connection or says itself that it
+    // is not sure.
+    let maybe_stored =
+        code.as_ref().is_none_or(|code| ["08", "57P", "58", "40003", "XX"].iter().any(|class| code.starts_with(class)));
+    let failure = LedgerError { cause: cause_of(&error), maybe_stored };
+    if matches!(code.as_deref(), Some("40001" | "40P01")) {
+        Failed::Deadlock(failure)
+    } else {
+        Failed::Otherwise(failure)
+    }
+}

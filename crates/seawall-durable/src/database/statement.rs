@@ -1,0 +1,111 @@
+//! SQL and its values, kept apart until a dialect joins them.
+
+use bytes::Bytes;
+use seawall::write::{LedgerError, Timestamp};
+use uuid::Uuid;
+
+/// A value of one of the three column types. A null has a type too, which PostgreSQL needs inside `VALUES`.
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Blob(Option<Bytes>),
+}
+
+macro_rules! values_from {
+    ($($source:ty => $variant:ident($convert:expr),)*) => {$(
+        impl From<Option<$source>> for Value {
+            fn from(value: Option<$source>) -> Self {
+                Self::$variant(value.map($convert))
+            }
+        }
+
+        impl From<$source> for Value {
+            fn from(value: $source) -> Self {
+                Some(value).into()
+            }
+        }
+    )*};
+}
+
+values_from! {
+    i64 => Integer(i64::from),
+    usize => Integer(|count| count.try_into().unwrap_or(i64::MAX)),
+    Timestamp => Integer(|time| time.0),
+    &str => Text(str::to_owned),
+    String => Text(String::from),
+    Uuid => Text(String::from),
+    Bytes => Blob(Bytes::from),
+}
+
+/// One statement. Its SQL is only ever made of the program's own constants, with a `?` for each value.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Statement {
+    pub(super) sql: String,
+    pub(super) values: Vec<Value>,
+}
+
+impl Statement {
+    pub fn new(sql: &'static str, values: impl IntoIterator<Item = Value>) -> Self {
+        let mut statement = Self::default();
+        statement.push(sql, values);
+        statement
+    }
+
+    /// A statement from a migration file, which takes no values.
+    pub fn script(sql: String) -> Self {
+        Self { sql, values: Vec::new() }
+    }
+
+    pub fn push(&mut self, sql: &'static str, values: impl IntoIterator<Item = Value>) -> &mut Self {
+        self.sql.push_str(sql);
+        self.values.extend(values);
+        self
+    }
+
+    /// Adds `condition` if there is a value for it.
+    pub fn push_some(&mut self, condition: &'static str, value: Option<&str>) -> &mut Self {
+        match value {
+            Some(value) => self.push(condition, [value.into()]),
+            None => self,
+        }
+    }
+}
+
+/// One row of a result, read from left to right.
+#[derive(Debug)]
+pub(crate) struct Row(pub(super) std::vec::IntoIter<Value>);
+
+pub(crate) fn damaged(what: impl std::fmt::Display) -> LedgerError {
+    LedgerError::unchanged(format!("a stored record cannot be read: {what}"))
+}
+
+impl Row {
+    pub fn maybe_integer(&mut self) -> Option<i64> {
+        if let Some(Value::Integer(value)) = self.0.next() { value } else { None }
+    }
+
+    pub fn maybe_text(&mut self) -> Option<String> {
+        if let Some(Value::Text(value)) = self.0.next() { value } else { None }
+    }
+
+    pub fn maybe_blob(&mut self) -> Option<Bytes> {
+        if let Some(Value::Blob(value)) = self.0.next() { value } else { None }
+    }
+
+    pub fn integer(&mut self) -> Result<i64, LedgerError> {
+        self.maybe_integer().ok_or_else(|| damaged("a number is missing"))
+    }
+
+    pub fn text(&mut self) -> Result<String, LedgerError> {
+        self.maybe_text().ok_or_else(|| damaged("a text is missing"))
+    }
+
+    pub fn id(&mut self) -> Result<Uuid, LedgerError> {
+        self.text()?.parse().map_err(damaged)
+    }
+
+    pub fn document<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, LedgerError> {
+        serde_json::from_str(&self.text()?).map_err(damaged)
+    }
+}

@@ -1,0 +1,91 @@
+//! The store as the engine's [`Ledger`], and the removal of what has outlived its retention.
+
+use std::sync::Arc;
+
+use seawall::Text;
+use seawall::write::{Attempt, Ledger, LedgerError, LedgerFuture, Timestamp};
+use uuid::Uuid;
+
+use crate::database::{Statement, Value};
+use crate::{Store, row};
+
+/// Steps from one dependency to the next in the index, so that a large backlog costs no more than a small one.
+const DUE_DEPENDENCIES: &str = "WITH RECURSIVE found (name) AS ( \
+        SELECT min(external_system) FROM external_call_attempt WHERE due_at IS NOT NULL \
+        UNION ALL \
+        SELECT (SELECT min(external_system) FROM external_call_attempt WHERE due_at IS NOT NULL AND external_system > name) \
+        FROM found WHERE name IS NOT NULL) \
+    SELECT name FROM found \
+    WHERE (SELECT min(due_at) FROM external_call_attempt WHERE due_at IS NOT NULL AND external_system = name) <= ?";
+
+/// The outer test runs again on a row that another node has just changed.
+const PRUNE: &str = "DELETE FROM external_call_attempt WHERE expires_at + 0 <= ? AND attempt_id IN \
+    (SELECT attempt_id FROM external_call_attempt WHERE expires_at <= ? ORDER BY expires_at LIMIT ?) RETURNING attempt_id";
+
+impl Store {
+    async fn select<const N: usize>(
+        &self,
+        condition: &'static str,
+        values: [Value; N],
+    ) -> Result<Vec<Attempt>, LedgerError> {
+        let mut statement = Statement::new(row::SELECT, []);
+        statement.push(condition, values);
+        self.database.read(statement).await?.into_iter().map(row::decode).collect()
+    }
+
+    /// Removes up to `limit` settled records whose retention is over, with their closed cases, and says how many.
+    /// A record that is unsettled or has an open case has no expiry.
+    pub async fn prune(&self, limit: usize) -> Result<usize, LedgerError> {
+        let now = self.now();
+        // An idle store is only read.
+        let any = Statement::new("SELECT min(expires_at) FROM external_call_attempt WHERE expires_at IS NOT NULL", []);
+        if self
+            .database
+            .read(any)
+            .await?
+            .pop()
+            .and_then(|mut row| row.maybe_integer())
+            .is_none_or(|first| first > now.0)
+        {
+            return Ok(0);
+        }
+        Ok(self.database.write(vec![Statement::new(PRUNE, [now.into(), now.into(), limit.into()])]).await?.len())
+    }
+}
+
+impl Ledger for Store {
+    fn now(&self) -> Timestamp {
+        self.database.now()
+    }
+
+    fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool> {
+        Box::pin(async move { self.committer.put(&attempt).await })
+    }
+
+    fn get(&self, id: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        Box::pin(async move { Ok(self.select(" WHERE attempt_id = ?", [id.into()]).await?.pop()) })
+    }
+
+    fn get_twin(&self, twin: Uuid) -> LedgerFuture<'_, Option<Attempt>> {
+        Box::pin(async move { Ok(self.select(" WHERE twin = ?", [twin.into()]).await?.pop()) })
+    }
+
+    fn due_dependencies(&self) -> LedgerFuture<'_, Vec<Text>> {
+        Box::pin(async move {
+            let rows = self.database.read(Statement::new(DUE_DEPENDENCIES, [self.now().into()])).await?;
+            rows.into_iter().map(|mut row| row.text().map(Text::from)).collect()
+        })
+    }
+
+    fn due<'a>(&'a self, dependency: &'a str, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        let condition = " WHERE external_system = ? AND due_at <= ? ORDER BY due_at LIMIT ?";
+        Box::pin(self.select(condition, [dependency.into(), self.now().into(), limit.into()]))
+    }
+
+    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        let condition = " WHERE status = 'SUCCEEDED' AND external_system = ? AND operation = ? AND updated_at <= ? \
+            ORDER BY updated_at DESC LIMIT ?";
+        let values = [like.dependency.as_str().into(), like.operation.as_str().into(), before.into(), limit.into()];
+        Box::pin(self.select(condition, values))
+    }
+}

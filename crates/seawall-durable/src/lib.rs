@@ -1,0 +1,79 @@
+//! What survives a crash: the ledger on SQLite or PostgreSQL, the queries that operators need, and the background work
+//! that settles what is due. The SQL is written once, over the little in which the two differ.
+
+mod background;
+mod circuits;
+mod commit;
+mod database;
+mod ledger;
+mod lists;
+mod location;
+mod row;
+mod schema;
+
+use std::sync::Arc;
+
+use seawall::write::LedgerError;
+
+pub use background::{Background, Routes};
+pub use circuits::{CircuitAction, CircuitOrder};
+pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest};
+pub use location::Location;
+pub use schema::FORMAT_VERSION;
+
+use crate::commit::Committer;
+use crate::database::Database;
+
+/// Why a store cannot be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The URL is not one of a store.
+    #[error("{0}; a store is sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE")]
+    BadUrl(String),
+    /// It cannot be reached, read or written.
+    #[error("the store {store} cannot be used: {cause}")]
+    Unusable {
+        /// The store, without its password.
+        store: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A newer release has written to it.
+    #[error(
+        "the store {store} has format version {found}, written by a newer release; this one reads up to version \
+         {FORMAT_VERSION}. Run the newer release, since an older one could misread its records"
+    )]
+    TooNew {
+        /// The store, without its password.
+        store: String,
+        /// Its version.
+        found: i64,
+    },
+}
+
+/// A ledger in a database. Any number of processes may have one store open at once.
+pub struct Store {
+    database: Arc<Database>,
+    committer: Committer,
+    obeyed: circuits::Obeyed,
+}
+
+impl Store {
+    /// Opens a store, and brings its tables up to this release's format. Its connections live on the current runtime.
+    pub async fn open(location: &Location) -> Result<Self, OpenError> {
+        let store = location.to_string();
+        let unusable = |error: LedgerError| OpenError::Unusable { store: store.clone(), cause: error.cause };
+        let database = Arc::new(Database::open(location).await.map_err(unusable)?);
+        match schema::migrate(&database).await.map_err(unusable)? {
+            FORMAT_VERSION => {
+                Ok(Self { committer: Committer::start(database.clone()), database, obeyed: Default::default() })
+            }
+            found => Err(OpenError::TooNew { store, found }),
+        }
+    }
+
+    /// Closes the idle connections, which lets SQLite fold its log into the main file.
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,217 @@
+//! What operators ask of the store: pages of writes and of cases, newest first, and the size of the backlog.
+
+use std::fmt;
+use std::str::FromStr;
+
+use seawall::Entity;
+use seawall::write::{Attempt, Case, LedgerError, Status, Timestamp};
+use uuid::Uuid;
+
+use crate::database::{Statement, Value};
+use crate::{Store, row};
+
+/// Counts stop here, so that they stay quick.
+const LARGEST_COUNT: usize = 1_000_000;
+
+/// A place in a list. It stays valid while records come and go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor(Timestamp, Uuid);
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.0.0, self.1)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (time, id) = text.split_once('_').ok_or(())?;
+        Ok(Self(Timestamp(time.parse().map_err(drop)?), id.parse().map_err(drop)?))
+    }
+}
+
+/// Which page of a list is wanted.
+#[derive(Clone, Copy, Debug)]
+pub struct PageRequest {
+    /// The `next` of the page before.
+    pub after: Option<Cursor>,
+    /// The most items.
+    pub limit: usize,
+}
+
+/// One page of a list.
+#[derive(Debug)]
+pub struct Page<T> {
+    /// Its items.
+    pub items: Vec<T>,
+    /// Where the next page begins, if there is one.
+    pub next: Option<Cursor>,
+}
+
+impl PageRequest {
+    /// The bound, and one row more than is wanted, which shows whether there is a next page.
+    fn values(self) -> [Value; 3] {
+        let Cursor(time, id) = self.after.unwrap_or(Cursor(Timestamp(i64::MAX), Uuid::max()));
+        [time.into(), id.into(), (self.limit + 1).into()]
+    }
+
+    fn cut<T>(self, mut items: Vec<T>, place: impl Fn(&T) -> Cursor) -> Page<T> {
+        let has_more = items.len() > self.limit;
+        items.truncate(self.limit);
+        Page { next: items.last().filter(|_| has_more).map(place), items }
+    }
+}
+
+/// Which writes are wanted. What is `None` is not tested.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct AttemptFilter<'a> {
+    pub status: Option<Status>,
+    pub tenant: Option<&'a str>,
+    pub dependency: Option<&'a str>,
+    pub operation: Option<&'a str>,
+    pub key: Option<&'a str>,
+    pub correlation_id: Option<&'a str>,
+    pub entity: Option<&'a Entity>,
+}
+
+/// Which cases are wanted. What is `None` is not tested.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct CaseFilter<'a> {
+    pub is_open: Option<bool>,
+    pub category: Option<&'a str>,
+    pub severity: Option<&'a str>,
+    pub tenant: Option<&'a str>,
+    pub dependency: Option<&'a str>,
+}
+
+/// What is unsettled in the whole store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backlog {
+    /// Writes of unknown outcome.
+    pub unknown: i64,
+    /// Writes that wait to be delivered.
+    pub queued: i64,
+    /// Cases that wait for an operator.
+    pub open_cases: i64,
+}
+
+/// One ordered, limited select for each of `parts`, merged. Each part can then walk its own stretch of an index.
+fn merged<T>(
+    parts: &[T],
+    mut select: impl FnMut(&mut Statement, &T),
+    order: &'static str,
+    page: PageRequest,
+) -> Statement {
+    let mut statement = Statement::default();
+    for (index, part) in parts.iter().enumerate() {
+        statement.push(if index == 0 { "SELECT * FROM (" } else { " UNION ALL SELECT * FROM (" }, []);
+        select(&mut statement, part);
+        statement.push(") AS part", []);
+    }
+    statement.push(order, [(page.limit + 1).into()]);
+    statement
+}
+
+impl Store {
+    /// A page of writes, without their stored requests and responses.
+    pub async fn attempts(&self, filter: &AttemptFilter<'_>, page: PageRequest) -> Result<Page<Attempt>, LedgerError> {
+        let statuses = match (filter.status, filter.entity) {
+            (None, None) => Status::ALL.map(Some).to_vec(),
+            (status, _) => vec![status],
+        };
+        // With an entity, its index is the one to use, which an expression on the status makes sure of.
+        let has_status = if filter.entity.is_some() { " AND status || '' = ?" } else { " AND status = ?" };
+        let select = |statement: &mut Statement, status: &Option<Status>| {
+            statement
+                .push(row::SELECT_BRIEF, [])
+                .push(" WHERE TRUE", [])
+                .push_some(has_status, status.map(Status::as_str))
+                .push_some(" AND tenant_id = ?", filter.tenant)
+                .push_some(" AND external_system || '' = ?", filter.dependency)
+                .push_some(" AND operation = ?", filter.operation)
+                .push_some(" AND idempotency_key = ?", filter.key)
+                .push_some(" AND correlation_id = ?", filter.correlation_id)
+                .push_some(" AND business_entity_type = ?", filter.entity.map(|entity| entity.kind.as_str()))
+                .push_some(" AND business_entity_id = ?", filter.entity.map(|entity| entity.id.as_str()))
+                .push(
+                    " AND (created_at, attempt_id) < (?, ?) ORDER BY created_at DESC, attempt_id DESC LIMIT ?",
+                    page.values(),
+                );
+        };
+        let statement = merged(&statuses, select, " ORDER BY created_at DESC, attempt_id DESC LIMIT ?", page);
+        let attempts = self.database.read(statement).await?.into_iter().map(row::decode).collect::<Result<_, _>>()?;
+        Ok(page.cut(attempts, |attempt: &Attempt| Cursor(attempt.created_at, attempt.id)))
+    }
+
+    /// A page of cases, each with its write.
+    pub async fn cases(
+        &self,
+        filter: &CaseFilter<'_>,
+        page: PageRequest,
+    ) -> Result<Page<(Case, Attempt)>, LedgerError> {
+        let states = [(true, "open"), (false, "resolved")];
+        let states: Vec<_> =
+            states.iter().filter(|(is_open, _)| filter.is_open.is_none_or(|wanted| wanted == *is_open)).collect();
+        let select = |statement: &mut Statement, (_, state): &&(bool, &str)| {
+            statement
+                .push(SELECT_CASES, [])
+                .push(row::SELECT_BRIEF, [])
+                .push(JOIN_ATTEMPT, [])
+                .push(" WHERE state = ?", [(*state).into()])
+                .push_some(" AND category = ?", filter.category)
+                .push_some(" AND severity = ?", filter.severity)
+                .push_some(" AND tenant_id = ?", filter.tenant)
+                .push_some(" AND external_system = ?", filter.dependency)
+                .push(
+                    " AND (opened_at, case_id) < (?, ?) ORDER BY opened_at DESC, case_id DESC LIMIT ?",
+                    page.values(),
+                );
+        };
+        let cases =
+            self.read_cases(merged(&states, select, " ORDER BY opened_at DESC, case_id DESC LIMIT ?", page)).await?;
+        Ok(page.cut(cases, |(case, _)| Cursor(case.opened_at, case.id)))
+    }
+
+    /// One case, with its write.
+    pub async fn case(&self, id: Uuid) -> Result<Option<(Case, Attempt)>, LedgerError> {
+        let mut statement = Statement::new(SELECT_CASES, []);
+        statement.push(row::SELECT_BRIEF, []).push(JOIN_ATTEMPT, []).push(" WHERE case_id = ?", [id.into()]);
+        Ok(self.read_cases(statement).await?.pop())
+    }
+
+    async fn read_cases(&self, statement: Statement) -> Result<Vec<(Case, Attempt)>, LedgerError> {
+        let rows = self.database.read(statement).await?.into_iter();
+        rows.map(|mut row| {
+            let _sort_key = (row.maybe_integer(), row.maybe_text());
+            Ok((row.document()?, row::decode(row)?))
+        })
+        .collect()
+    }
+
+    /// Counts what is unsettled, each up to a million.
+    pub async fn backlog(&self) -> Result<Backlog, LedgerError> {
+        let open_cases = "SELECT count(*) FROM (SELECT 1 FROM seawall_fallout WHERE state = 'open' LIMIT ?) AS counted";
+        Ok(Backlog {
+            unknown: self.count(Status::Unknown, LARGEST_COUNT).await?,
+            queued: self.count(Status::Queued, LARGEST_COUNT).await?,
+            open_cases: self.number(Statement::new(open_cases, [LARGEST_COUNT.into()])).await?,
+        })
+    }
+
+    pub(crate) async fn count(&self, status: Status, most: usize) -> Result<i64, LedgerError> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM external_call_attempt WHERE status = ? ORDER BY created_at LIMIT ?) AS counted";
+        self.number(Statement::new(sql, [status.as_str().into(), most.into()])).await
+    }
+
+    async fn number(&self, statement: Statement) -> Result<i64, LedgerError> {
+        self.database.read(statement).await?.pop().map_or(Ok(0), |mut row| row.integer())
+    }
+}
+
+const SELECT_CASES: &str =
+    "SELECT opened_at, case_id, fallout.detail AS case_detail, attempt.* FROM seawall_fallout AS fallout JOIN (";
+const JOIN_ATTEMPT: &str = ") AS attempt ON attempt.attempt_id = fallout.attempt_id";

@@ -1,0 +1,76 @@
+//! Versioned migrations. Any number of nodes may run them at once.
+
+use std::time::Duration;
+
+use seawall::write::LedgerError;
+
+use crate::database::{Database, Statement};
+
+/// One script a version. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+/// The store format that this release reads and writes.
+pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
+const MIGRATION_TIME: Duration = Duration::from_secs(600);
+
+struct Dialect {
+    name_type: &'static str,
+    bytes_type: &'static str,
+    has_schema: &'static str,
+    /// Makes a second migrating node wait for the first.
+    lock: &'static str,
+}
+
+const SQLITE: Dialect = Dialect {
+    name_type: " TEXT",
+    bytes_type: " BLOB",
+    has_schema: "SELECT name FROM sqlite_master WHERE name = 'seawall_schema'",
+    lock: "SELECT 1",
+};
+
+const POSTGRES: Dialect = Dialect {
+    name_type: " TEXT COLLATE \"C\"",
+    bytes_type: " BYTEA",
+    has_schema: "SELECT 'yes' WHERE to_regclass('seawall_schema') IS NOT NULL",
+    // The number is "seawall" in ASCII.
+    lock: "SELECT pg_advisory_xact_lock(32481117143329900)",
+};
+
+async fn version(database: &Database, dialect: &Dialect) -> Result<i64, LedgerError> {
+    if database.read(Statement::new(dialect.has_schema, [])).await?.is_empty() {
+        return Ok(0);
+    }
+    let mut rows = database.read(Statement::new("SELECT max(version) FROM seawall_schema", [])).await?;
+    Ok(rows.pop().and_then(|mut row| row.maybe_integer()).unwrap_or(0))
+}
+
+/// Returns the store's version afterwards, which is higher than ours if a newer release has been there.
+pub(crate) async fn migrate(database: &Database) -> Result<i64, LedgerError> {
+    let dialect = if matches!(database, Database::Sqlite(_)) { &SQLITE } else { &POSTGRES };
+    let mut found = version(database, dialect).await?;
+    while let Some(script) = usize::try_from(found).ok().and_then(|done| MIGRATIONS.get(done)) {
+        let script = script.replace(" NAME", dialect.name_type).replace(" BYTES", dialect.bytes_type);
+        let mut statements = vec![Statement::new(dialect.lock, [])];
+        statements.extend(script.split(';').map(|sql| Statement::script(sql.to_owned())));
+        statements.push(Statement::new("INSERT INTO seawall_schema (version) VALUES (?)", [(found + 1).into()]));
+        let result = database.write_within(statements, MIGRATION_TIME).await;
+        // A node that was second fails on what the first has made, and finds the version moved on.
+        found = match (version(database, dialect).await?, result) {
+            (now, _) if now > found => now,
+            (_, result) => return Err(explain(result.err())),
+        };
+    }
+    if found == FORMAT_VERSION {
+        // A store that can be read but not written is better found now than by the first payment.
+        let probe = "UPDATE external_call_attempt SET generation = generation WHERE attempt_id = ''";
+        database.write(vec![Statement::new(probe, [])]).await?;
+    }
+    Ok(found)
+}
+
+fn explain(error: Option<LedgerError>) -> LedgerError {
+    let cause = error.map_or("its version did not change".to_owned(), |error| error.cause);
+    LedgerError::unchanged(format!(
+        "its tables cannot be made: {cause}. Seawall needs the names external_call_attempt and seawall_*, so give it a \
+         schema or file of its own if one is taken; if this user may not make tables, run `seawall migrate` as one who may"
+    ))
+}
