@@ -1,0 +1,80 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// The resilience layer between a service and what it depends on.
+#[derive(Parser)]
+#[command(name = "seawall", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what Seawall does about a flaky payment provider. Needs no setup
+    Demo {
+        /// Keep the gateway running afterwards, and print curl lines to try
+        #[arg(long)]
+        stay: bool,
+    },
+    /// Write a starter policy file
+    Init(PolicyFile),
+    /// Test a policy file. Exits 0 if it is usable and 1 if not
+    Check(PolicyFile),
+    /// Run the gateway
+    Serve(Serve),
+    /// Make or update the store's tables. `serve` also does this when it starts
+    Migrate {
+        /// sqlite://PATH or postgres://... [default: the policy file's store]
+        #[arg(long, env = "SEAWALL_STORE", value_name = "URL", hide_env_values = true)]
+        store: Option<String>,
+        #[command(flatten)]
+        file: PolicyFile,
+    },
+}
+
+#[derive(Args)]
+pub struct PolicyFile {
+    /// The policy file
+    #[arg(long, short, env = "SEAWALL_CONFIG", value_name = "FILE", default_value = "seawall.yaml")]
+    config: PathBuf,
+    /// The same as --config
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+impl PolicyFile {
+    pub fn path(&self) -> &Path {
+        self.file.as_ref().unwrap_or(&self.config)
+    }
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub file: PolicyFile,
+    /// Where callers connect [default: 127.0.0.1:7400]
+    #[arg(long, env = "SEAWALL_LISTEN", value_name = "ADDR", value_parser = seawall_config::parse_address)]
+    pub listen: Option<SocketAddr>,
+    /// Where health, metrics and the admin API are served [default: 127.0.0.1:7401]
+    #[arg(long, env = "SEAWALL_ADMIN", value_name = "ADDR", value_parser = seawall_config::parse_address)]
+    pub admin: Option<SocketAddr>,
+    /// sqlite://PATH or postgres://... [default: seawall.db beside the policy file]
+    #[arg(long, env = "SEAWALL_STORE", value_name = "URL", hide_env_values = true)]
+    pub store: Option<String>,
+    /// Threads that serve calls [default: one for each core]
+    #[arg(long, env = "SEAWALL_WORKERS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub workers: Option<u32>,
+    /// How long to go on accepting after SIGTERM [default: 0s]
+    #[arg(long, env = "SEAWALL_DRAIN_DELAY", value_name = "DURATION", value_parser = seawall_config::parse_duration)]
+    pub drain_delay: Option<Duration>,
+    /// error, warn, info or debug
+    #[arg(long, env = "SEAWALL_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+}

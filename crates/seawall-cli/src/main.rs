@@ -1,0 +1,132 @@
+//! The `seawall` command: arguments in, words out.
+
+mod arguments;
+mod logging;
+mod signals;
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{ErrorKind, Write, stderr, stdout};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use seawall_config::{Config, Purpose};
+use seawall_durable::{FORMAT_VERSION, Location, Store};
+use seawall_gateway::{Gateway, Options};
+
+use crate::arguments::{Arguments, Command, Serve};
+use crate::signals::{Signal, Signals};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Done = Result<(), Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let done = runtime.map_err(Into::into).and_then(|runtime| {
+        let done = runtime.block_on(run(command));
+        runtime.shutdown_background();
+        done
+    });
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With nowhere to say it, the exit status has to do.
+            let _ = writeln!(stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Done {
+    match command {
+        Command::Serve(arguments) => serve(arguments).await,
+        Command::Check(file) => check(file.path()),
+        Command::Init(file) => init(file.path()),
+        Command::Migrate { store, file } => migrate(store, file.path()).await,
+        Command::Demo { stay } => demo(stay).await,
+    }
+}
+
+async fn serve(arguments: Serve) -> Done {
+    let _flush_on_exit = logging::start(arguments.log_level);
+    let mut signals = Signals::listen()?;
+    let gateway = Gateway::start(Options {
+        config: arguments.file.path().to_owned(),
+        listen: arguments.listen,
+        admin: arguments.admin,
+        store: arguments.store,
+        workers: arguments.workers,
+        drain_delay: arguments.drain_delay,
+        admin_token: std::env::var("SEAWALL_ADMIN_TOKEN").ok(),
+    })
+    .await?;
+    while signals.next().await == Signal::Reload {
+        gateway.reload().await;
+    }
+    gateway.shut_down().await;
+    Ok(())
+}
+
+fn check(path: &Path) -> Done {
+    let config = Config::load(path, Purpose::General).map_err(|error| format!("{error:#}"))?;
+    let count = config.policy.dependencies.len();
+    writeln!(
+        stdout(),
+        "{} is usable: {count} {}",
+        path.display(),
+        if count == 1 { "dependency" } else { "dependencies" }
+    )?;
+    for (name, dependency) in &config.policy.dependencies {
+        let declared = dependency.operations.iter().filter(|(name, _)| seawall_config::is_declared(name));
+        let operations =
+            Vec::from_iter(declared.map(|(name, operation)| format!("{name} ({})", operation.effect.as_str())));
+        writeln!(stdout(), "  {name}{}{}", if operations.is_empty() { "" } else { ": " }, operations.join(", "))?;
+    }
+    Ok(())
+}
+
+fn init(path: &Path) -> Done {
+    let name = path.display();
+    match File::create_new(path).and_then(|mut file| file.write_all(seawall_config::STARTER.as_bytes())) {
+        Ok(()) => Ok(writeln!(
+            stdout(),
+            "Wrote {name}. Put your dependency's url in it, then run:\n  seawall serve --config {name}"
+        )?),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            Err(format!("{name} exists already, and is left as it is").into())
+        }
+        Err(error) => Err(format!("{name} cannot be written: {error}").into()),
+    }
+}
+
+async fn migrate(store: Option<String>, policy: &Path) -> Done {
+    let location = match store {
+        Some(url) => Location::parse(&url, Path::new(""))?,
+        None => seawall_gateway::store_location(policy, &Config::load(policy, Purpose::General)?)?,
+    };
+    Store::open(&location).await?.close().await;
+    Ok(writeln!(stdout(), "{location} is at format version {FORMAT_VERSION}")?)
+}
+
+async fn demo(stay: bool) -> Done {
+    let mut signals = Signals::listen()?;
+    let mut demo = seawall_demo::Demo::start().await?;
+    let show = async {
+        demo.compare(&mut stdout()).await?;
+        if stay {
+            demo.invite(&mut stdout())?;
+            std::future::pending::<()>().await;
+        }
+        Done::Ok(())
+    };
+    let done = tokio::select! {
+        done = show => done,
+        _ = signals.next() => Ok(()),
+    };
+    demo.stop().await;
+    done
+}

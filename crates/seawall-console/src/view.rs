@@ -1,0 +1,95 @@
+//! Records as JSON. None of these holds a request's or a response's body.
+
+use seawall::write::{Attempt, Case, Event, Step, Timestamp};
+use serde_json::{Value, json};
+
+/// RFC 3339, to the millisecond.
+pub(crate) fn time(at: Timestamp) -> Value {
+    jiff::Timestamp::from_millisecond(at.0).ok().map(|at| format!("{at:.3}")).into()
+}
+
+fn with(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+fn step(step: &Step) -> Value {
+    with(json!(step.event), json!({"at": time(step.at)}))
+}
+
+fn steps(attempt: &Attempt, is_wanted: impl Fn(&Event) -> bool) -> Value {
+    attempt.detail.history.iter().filter(|step| is_wanted(&step.event)).map(step).collect()
+}
+
+fn identity(attempt: &Attempt) -> Value {
+    json!({
+        "tenant": attempt.tenant,
+        "dependency": attempt.dependency,
+        "operation": attempt.operation,
+        "key": attempt.key,
+        "entity": attempt.entity.as_ref().map(ToString::to_string),
+        "correlationId": attempt.correlation_id,
+    })
+}
+
+/// A write as its own tenant sees it.
+pub fn for_caller(attempt: &Attempt) -> Value {
+    let own = json!({
+        "id": attempt.id,
+        "status": attempt.status.as_str(),
+        "outcome": attempt.outcome().as_str(),
+        "rejected": attempt.certainty == seawall::Certainty::Rejected,
+        "createdAt": time(attempt.created_at),
+        "updatedAt": time(attempt.updated_at),
+        "tries": steps(attempt, |event| matches!(event, Event::Tried { .. })),
+    });
+    with(own, identity(attempt))
+}
+
+pub(crate) fn for_operator(attempt: &Attempt) -> Value {
+    let detail = &attempt.detail;
+    let more = json!({
+        "generation": attempt.generation,
+        "client": detail.client,
+        "actor": detail.actor,
+        "request": detail.summary,
+        "target": detail.terms.target,
+        "externalKey": detail.external_key,
+        "reference": detail.reference,
+        "settlesAt": attempt.settles_at().map(time),
+        "caseId": detail.case.as_ref().map(|case| case.id),
+        "history": steps(attempt, |_| true),
+    });
+    with(for_caller(attempt), more)
+}
+
+pub(crate) fn case(case: &Case, attempt: &Attempt) -> Value {
+    let resolution = case.resolution.as_ref().map(|resolution| {
+        json!({"outcome": resolution.result, "by": resolution.by, "note": resolution.note, "at": time(resolution.at)})
+    });
+    let own = json!({
+        "id": case.id,
+        "attemptId": attempt.id,
+        "state": if case.resolution.is_some() { "resolved" } else { "open" },
+        "category": case.category,
+        "severity": case.category.severity(),
+        "summary": case.summary,
+        "openedAt": time(case.opened_at),
+        "resolution": resolution,
+        "evidence": for_operator(attempt),
+    });
+    with(own, identity(attempt))
+}
+
+/// The steps of several writes as one story, oldest first.
+pub(crate) fn timeline(attempts: &[Attempt]) -> Vec<Value> {
+    let mut entries = Vec::new();
+    for attempt in attempts.iter().rev() {
+        let write = with(identity(attempt), json!({"attemptId": attempt.id, "attemptStatus": attempt.status.as_str()}));
+        entries.extend(attempt.detail.history.iter().map(|one| (one.at, with(step(one), write.clone()))));
+    }
+    entries.sort_by_key(|(at, _)| *at);
+    entries.into_iter().map(|(_, entry)| entry).collect()
+}

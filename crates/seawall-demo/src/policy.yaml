@@ -1,0 +1,17 @@
+resilience:
+  dependencies:
+    payment:
+      url: PROVIDER_URL
+      timeout: 500ms
+      settleTime: 2s
+      circuitBreaker: {window: 20, openStateDuration: 300ms}
+      # This provider is known to answer 503 only before it has done anything.
+      answers: [{status: 503, is: not-applied}]
+      operations:
+        charge:
+          match: POST /charges
+          reconcile:
+            lookup: GET /charges/by-key/{key}
+            applied: {status: 200}
+            notApplied: {status: 404}
+            replay: ""

@@ -1,0 +1,161 @@
+//! Seawall as a gateway: listeners, clients, routing and reload, as a thin user of the library.
+//!
+//! The runtime that starts it runs the store, the background work and the admin listener. Calls are served by worker
+//! threads, each with its own runtime and its own connections.
+
+mod admin_token;
+mod clients;
+mod connection;
+mod handler;
+mod listener;
+mod policy;
+mod settings;
+mod workers;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hyper_util::service::TowerToHyperService;
+use seawall::write::{LedgerError, Writes};
+use seawall_config::{ConfigError, Purpose};
+use seawall_console::Console;
+use seawall_durable::{Background, OpenError, Store};
+use seawall_http::SetupError;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+pub use settings::{Options, store_location};
+
+use crate::handler::Handler;
+use crate::policy::LivePolicy;
+use crate::settings::Settings;
+use crate::workers::Workers;
+
+/// At a shutdown, how long results wait for a store that is down.
+const RECORDING_PATIENCE: Duration = Duration::from_secs(10);
+const ADMIN_CONNECTIONS: usize = 256;
+
+/// Why a gateway cannot start, or a policy cannot be put into force.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The policy file cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A dependency cannot be set up.
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    /// The store cannot be opened.
+    #[error(transparent)]
+    Store(#[from] OpenError),
+    /// The store cannot be read.
+    #[error("the store cannot be used: {0}")]
+    Ledger(#[from] LedgerError),
+    /// It would be open to anyone on the network.
+    #[error(
+        "{0} can be reached from other machines, so the policy must name who may call; add `gateway.clients`, or \
+         listen on 127.0.0.1"
+    )]
+    NoClients(SocketAddr),
+    /// Its ledger would die with its container.
+    #[error(
+        "this is a container, where the default SQLite store would be lost with it; name the store with --store, \
+         SEAWALL_STORE or `gateway.store`: a file on a volume that lasts, or PostgreSQL"
+    )]
+    UnnamedStore,
+    /// An address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}; choose another address with {flag}")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// The flag that sets it.
+        flag: &'static str,
+        /// The system's reason.
+        cause: std::io::Error,
+    },
+    /// The system refuses a thread.
+    #[error("cannot start a worker: {0}")]
+    Worker(std::io::Error),
+}
+
+/// A running gateway.
+pub struct Gateway {
+    listen: SocketAddr,
+    admin: SocketAddr,
+    policy: Arc<LivePolicy>,
+    console: Arc<Console>,
+    drain_delay: Option<Duration>,
+    stop_accepting: CancellationToken,
+    workers: Workers,
+    background: Background,
+    _tasks: JoinSet<()>,
+}
+
+impl Gateway {
+    /// Loads the policy, opens the store and begins to listen.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        let (config, stamps) = policy::load(&options.config, Purpose::Serve)?;
+        let settings = Settings::resolve(&options, &config)?;
+        let policy = Arc::new(LivePolicy::new(options.config, settings.listen, config, stamps)?);
+        let (calls, listen) = listener::bind(settings.listen, "--listen")?;
+        let (operators, admin) = listener::bind(settings.admin, "--admin")?;
+        let store = Arc::new(Store::open(&settings.store).await?);
+        // A circuit that an operator has opened must be open before the first call.
+        store.obey_circuit_orders(policy.engine()).await?;
+        let writes = Writes::new(policy.engine().clone(), store.clone());
+        let console = Arc::new(Console {
+            writes: writes.clone(),
+            store: store.clone(),
+            token: admin_token::find_or_make(options.admin_token, &settings.store),
+            is_loopback: admin.ip().is_loopback(),
+            is_ready: AtomicBool::new(true),
+        });
+
+        let stop_accepting = CancellationToken::new();
+        let handler = Arc::new(Handler { policy: policy.clone(), writes: writes.clone() });
+        let (workers, hand_over) =
+            Workers::start(settings.workers, &handler, &stop_accepting).map_err(Error::Worker)?;
+        let mut tasks = JoinSet::new();
+        tasks.spawn(listener::accept(calls, listener::most_callers(), stop_accepting.clone(), hand_over));
+        let service = TowerToHyperService::new(console.clone().router());
+        tasks.spawn(listener::accept(operators, ADMIN_CONNECTIONS, CancellationToken::new(), move |caller| {
+            tokio::spawn(connection::serve(caller, service.clone(), CancellationToken::new()));
+        }));
+        tasks.spawn(policy.clone().watch());
+        let background = Background::start(store, writes, policy.clone());
+        tracing::info!(%listen, %admin, store = %settings.store, workers = settings.workers, "listening");
+        let drain_delay = options.drain_delay;
+        Ok(Self { listen, admin, policy, console, drain_delay, stop_accepting, workers, background, _tasks: tasks })
+    }
+
+    /// Where callers connect.
+    pub fn listen_address(&self) -> SocketAddr {
+        self.listen
+    }
+
+    /// Where operators and monitors connect.
+    pub fn admin_address(&self) -> SocketAddr {
+        self.admin
+    }
+
+    /// Reads the policy file again. A bad one changes nothing, and is logged.
+    pub async fn reload(&self) {
+        self.policy.reload().await;
+    }
+
+    /// Fails `/readyz`, waits the drain delay, stops accepting, lets the calls finish and records them.
+    pub async fn shut_down(self) {
+        self.console.is_ready.store(false, Relaxed);
+        tracing::info!("stopping");
+        sleep(self.drain_delay.unwrap_or(self.policy.current().settings.drain_delay)).await;
+        self.stop_accepting.cancel();
+        drop(self.background);
+        self.workers.finish_calls(self.policy.longest_call()).await;
+        self.console.writes.drain(RECORDING_PATIENCE).await;
+        self.workers.stop().await;
+        self.console.store.close().await;
+        tracing::info!("stopped");
+    }
+}

@@ -1,0 +1,89 @@
+//! The outbound client. It follows no redirect, retries nothing that may have arrived, and knows for each failure
+//! whether a byte of the request had left.
+
+mod connect;
+mod oauth;
+mod pool;
+mod tls;
+
+use std::error::Error;
+
+use bytes::Bytes;
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderValue, Request, Response, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::{http1, http2};
+use seawall::Fault;
+
+pub(crate) use self::oauth::Tokens;
+pub(crate) use self::pool::{Connection, Freshness, Origin};
+pub(crate) use self::tls::TlsConfigs;
+
+/// Connections that are tried for one request, when each turns out closed before anything is written to it.
+pub(crate) const MOST_CONNECTIONS_TRIED: usize = 4;
+
+enum Sender {
+    Http1(http1::SendRequest<Full<Bytes>>),
+    Http2(http2::SendRequest<Full<Bytes>>),
+}
+
+/// Why a request got no answer.
+pub(crate) enum SendError {
+    /// The dependency certainly did not take it up. Another connection may well work.
+    Untouched(String),
+    Failed(Fault),
+}
+
+/// An error and what lies behind it, in one line.
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
+}
+
+/// An HTTP/2 server says that it has not processed a stream by refusing it, or by going away before its number
+/// (RFC 9113, section 8.7). The h2 crate gives a remote GOAWAY as the error of just those streams.
+fn was_refused(error: &hyper::Error) -> bool {
+    let h2_error = error.source().and_then(|source| source.downcast_ref::<h2::Error>());
+    h2_error.is_some_and(|error| {
+        error.is_remote() && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    })
+}
+
+impl Connection {
+    /// Sends a request whose URI is a path and a query, and waits for the head of its answer.
+    pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
+        let origin = &self.origin;
+        let sent = match &mut self.sender {
+            Sender::Http1(sender) => {
+                request.headers_mut().entry(HOST).or_insert_with(|| origin.host.clone());
+                if let Some(proxy) = origin.forwarding_proxy() {
+                    *request.uri_mut() = absolute(origin, &origin.host, request.uri())?;
+                    request.headers_mut().extend(proxy.authorization.clone().map(|value| (PROXY_AUTHORIZATION, value)));
+                }
+                sender.try_send_request(request).await
+            }
+            Sender::Http2(sender) => {
+                let host = request.headers_mut().remove(HOST);
+                *request.uri_mut() = absolute(origin, host.as_ref().unwrap_or(&origin.host), request.uri())?;
+                // Its future is large, and would make every HTTP/1 call's future as large.
+                Box::pin(sender.try_send_request(request)).await
+            }
+        };
+        sent.map_err(|mut failed| {
+            let is_unwritten = failed.take_message().is_some();
+            let error = failed.into_error();
+            self.discard();
+            match is_unwritten || was_refused(&error) {
+                true => SendError::Untouched(causes(&error)),
+                false => SendError::Failed(Fault::broken(causes(&error))),
+            }
+        })
+    }
+}
+
+fn absolute(origin: &Origin, host: &HeaderValue, target: &Uri) -> Result<Uri, SendError> {
+    let target = target.path_and_query().map_or("/", |target| target.as_str());
+    let uri = Uri::builder().scheme(origin.url.scheme()).authority(host.as_bytes()).path_and_query(target).build();
+    uri.map_err(|error| SendError::Failed(Fault::unsent(format!("the request's URL cannot be built: {error}"))))
+}

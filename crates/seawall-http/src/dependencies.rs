@@ -1,0 +1,172 @@
+//! A policy's dependencies, ready to be called.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use http::{HeaderMap, Method};
+use seawall::{Engine, PolicyError};
+use seawall_config::{Config, Endpoint, KeyPlace, OAuth2, OTHER_READS, OTHER_WRITES, Transport, lookup_operation};
+use url::Url;
+
+use crate::client::{Origin, TlsConfigs, Tokens};
+use crate::headers::IDEMPOTENCY_KEY;
+use crate::last_known::Memory;
+use crate::message::Message;
+use crate::router::Router;
+use crate::{Route, Target};
+
+/// Why a policy cannot be put into force.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// The engine refuses it.
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    /// A dependency's connection settings cannot be used.
+    #[error("the dependency {0} cannot be reached: {1}")]
+    Unreachable(String, String),
+    /// The fallbacks' memory cannot be set up.
+    #[error("the memory for fallbacks cannot be set up: {0}")]
+    Memory(String),
+}
+
+/// One dependency's operations.
+pub struct Dependency {
+    router: Router<Arc<Target>>,
+    other_reads: Arc<Target>,
+    other_writes: Arc<Target>,
+    by_name: HashMap<String, Arc<Target>>,
+    largest_body: usize,
+}
+
+impl Dependency {
+    /// The operation that takes a request. `path` is normalized and below the dependency's name.
+    pub fn target(&self, method: &Method, path: &str, headers: &HeaderMap, body: &[u8]) -> &Arc<Target> {
+        self.router.find(method, path, &Message::request(headers, body)).unwrap_or(match *method {
+            Method::GET | Method::HEAD | Method::OPTIONS => &self.other_reads,
+            _ => &self.other_writes,
+        })
+    }
+
+    /// The largest body that any of its operations takes. Which one a request is for may depend on its body.
+    pub fn largest_body(&self) -> usize {
+        self.largest_body
+    }
+}
+
+/// Every dependency under one version of the policy.
+pub struct Dependencies {
+    by_name: HashMap<String, Dependency>,
+    origins: Origins,
+    memory: Arc<Memory>,
+}
+
+/// Connection pools, by host.
+#[derive(Default)]
+struct Origins(HashMap<String, Vec<Arc<Origin>>>);
+
+impl Origins {
+    fn find(&self, url: &Url, transport: &Transport) -> Option<&Arc<Origin>> {
+        self.0.get(url.authority())?.iter().find(|origin| origin.serves(url, transport))
+    }
+}
+
+#[derive(Default)]
+struct Connector<'a> {
+    old: Option<&'a Origins>,
+    origins: Origins,
+    tls: TlsConfigs,
+    tokens: HashMap<*const OAuth2, Arc<Tokens>>,
+}
+
+impl Connector<'_> {
+    fn origin(&mut self, url: &Url, transport: &Transport) -> Result<Arc<Origin>, String> {
+        if let Some(origin) = self.origins.find(url, transport) {
+            return Ok(origin.clone());
+        }
+        let kept = self.old.and_then(|old| old.find(url, transport)).cloned();
+        let origin = kept.map_or_else(|| Origin::new(url, transport, &mut self.tls).map(Arc::new), Ok)?;
+        self.origins.0.entry(url.authority().to_owned()).or_default().push(origin.clone());
+        Ok(origin)
+    }
+
+    fn connect(&mut self, endpoint: &Endpoint) -> Result<(Arc<Origin>, Option<Arc<Tokens>>), String> {
+        let origin = self.origin(&endpoint.url, &endpoint.transport)?;
+        let Some(settings) = &endpoint.oauth2 else { return Ok((origin, None)) };
+        let issuer = self.origin(&settings.token_url, &endpoint.transport)?;
+        // Operations that inherit one `auth` share one token.
+        let tokens =
+            self.tokens.entry(Arc::as_ptr(settings)).or_insert_with(|| Arc::new(Tokens::new(settings.clone(), issuer)));
+        Ok((origin, Some(tokens.clone())))
+    }
+}
+
+impl Dependencies {
+    /// Puts `config` into force in `engine`. Connections and last known answers carry over from `previous`. On an error
+    /// nothing has changed.
+    pub fn new(config: &Config, engine: &Engine, previous: Option<&Self>) -> Result<Self, SetupError> {
+        let memory = previous
+            .map_or_else(|| Memory::new().map(Arc::new), |previous| Ok(previous.memory.clone()))
+            .map_err(SetupError::Memory)?;
+        let mut connector = Connector { old: previous.map(|previous| &previous.origins), ..Default::default() };
+        let connect = |endpoint| {
+            connector.connect(endpoint).map_err(|why| SetupError::Unreachable(endpoint.dependency.clone(), why))
+        };
+        let connections: Vec<_> = config.endpoints.iter().map(connect).collect::<Result<_, _>>()?;
+        engine.reload(&config.policy)?;
+
+        let mut targets = HashMap::<String, Vec<Arc<Target>>>::default();
+        for (endpoint, (origin, tokens)) in config.endpoints.iter().zip(connections) {
+            let Some(operation) = engine.operation(&endpoint.dependency, &endpoint.operation) else { continue };
+            let lookups = engine.operation(&endpoint.dependency, &lookup_operation(&endpoint.operation));
+            let target = Target {
+                destination: destination(endpoint),
+                endpoint: endpoint.clone(),
+                operation,
+                lookups,
+                origin,
+                tokens,
+                memory: memory.clone(),
+            };
+            targets.entry(endpoint.dependency.clone()).or_default().push(Arc::new(target));
+        }
+        let by_name = targets.into_iter().filter_map(|(name, targets)| Some((name, dependency(&targets)?))).collect();
+        Ok(Self { by_name, origins: connector.origins, memory })
+    }
+
+    /// The dependency with this name.
+    pub fn get(&self, name: &str) -> Option<&Dependency> {
+        self.by_name.get(name)
+    }
+
+    /// An operation by its names, for the background.
+    pub fn route(&self, dependency: &str, operation: &str) -> Option<Route> {
+        self.get(dependency)?.by_name.get(operation).cloned().map(Route)
+    }
+}
+
+/// A write that is sent again must reach the same place with its key in the same place, or it is not deduplicated.
+fn destination(endpoint: &Endpoint) -> String {
+    match &endpoint.key {
+        KeyPlace::Header(name) if name == IDEMPOTENCY_KEY => endpoint.url.to_string(),
+        KeyPlace::Header(name) => format!("{} (key: header {name})", endpoint.url),
+        KeyPlace::Json(pointer) => format!("{} (key: json {pointer})", endpoint.url),
+        KeyPlace::Form(field) => format!("{} (key: form {field})", endpoint.url),
+    }
+}
+
+/// `None` for a dependency that has no URL of its own.
+fn dependency(targets: &[Arc<Target>]) -> Option<Dependency> {
+    let mut router = Router::default();
+    for target in targets {
+        target.endpoint.route.iter().for_each(|route| router.add(route, target.clone()));
+    }
+    let by_name: HashMap<_, _> =
+        targets.iter().map(|target| (target.endpoint.operation.clone(), target.clone())).collect();
+    Some(Dependency {
+        router,
+        other_reads: by_name.get(OTHER_READS)?.clone(),
+        other_writes: by_name.get(OTHER_WRITES)?.clone(),
+        largest_body: targets.iter().map(|target| target.endpoint.max_body_size).max()?,
+        by_name,
+    })
+}

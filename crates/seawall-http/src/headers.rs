@@ -1,0 +1,70 @@
+//! The headers that Seawall gives a meaning to, and those that it must not pass on or store.
+#![allow(missing_docs)]
+
+use http::header::{
+    AUTHORIZATION, CONNECTION, COOKIE, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
+};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub const ACTOR: HeaderName = HeaderName::from_static("x-actor-id");
+pub const ATTEMPT: HeaderName = HeaderName::from_static("seawall-attempt");
+pub const CORRELATION: HeaderName = HeaderName::from_static("x-correlation-id");
+pub const DEGRADED: HeaderName = HeaderName::from_static("seawall-degraded");
+pub const ENTITY: HeaderName = HeaderName::from_static("seawall-entity");
+pub const ERROR: HeaderName = HeaderName::from_static("seawall-error");
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub const OUTCOME: HeaderName = HeaderName::from_static("seawall-outcome");
+pub const PREFER: HeaderName = HeaderName::from_static("prefer");
+pub const PREFERENCE_APPLIED: HeaderName = HeaderName::from_static("preference-applied");
+pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+pub const RETRIED: HeaderName = HeaderName::from_static("seawall-retried");
+pub const TENANT: HeaderName = HeaderName::from_static("x-tenant-id");
+pub const TIMEOUT_MS: HeaderName = HeaderName::from_static("x-timeout-ms");
+pub const TOKEN: HeaderName = HeaderName::from_static("seawall-token");
+
+pub(crate) const TRUE: HeaderValue = HeaderValue::from_static("true");
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION].contains(name)
+        || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+}
+
+/// The items of a header that is a list with commas.
+pub(crate) fn list<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
+        if name == CONNECTION {
+            let named = list(headers, &CONNECTION).filter(|item| headers.contains_key(*item));
+            for name in Vec::from_iter(named.map(str::to_owned)) {
+                headers.remove(name);
+            }
+        }
+        headers.remove(name);
+    }
+}
+
+/// Whether a header's name says that it holds a secret. Such a header is never stored.
+pub(crate) fn is_credential(name: &HeaderName) -> bool {
+    const SIGNS: [&str; 7] = ["api-key", "apikey", "api_key", "subscription-key", "secret", "password", "signature"];
+    [AUTHORIZATION, COOKIE].contains(name)
+        || name.as_str().ends_with("-token")
+        || SIGNS.iter().any(|sign| name.as_str().contains(sign))
+}
+
+/// The media type, in lower case and without its parameters.
+pub(crate) fn media_type(headers: &HeaderMap) -> String {
+    let value = headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// Sets a header from text that may not be a valid value, in which case it is left out.
+pub(crate) fn set_text(headers: &mut HeaderMap, name: HeaderName, text: &str) {
+    if let Ok(value) = HeaderValue::from_str(text) {
+        headers.insert(name, value);
+    }
+}

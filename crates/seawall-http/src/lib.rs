@@ -1,0 +1,36 @@
+//! What HTTP means to Seawall. This crate turns requests into the engine's calls and answers into its verdicts; whether
+//! and when anything is sent is the engine's decision alone.
+
+pub mod headers;
+pub mod path;
+
+mod body;
+mod browser;
+mod classify;
+mod client;
+mod context;
+mod dependencies;
+mod exchange;
+mod fingerprint;
+mod json;
+mod key;
+mod last_known;
+mod lookup;
+mod message;
+mod problem;
+mod router;
+mod snapshot;
+mod target;
+mod writing;
+
+pub use body::{Body, BodyError, read_body};
+pub use browser::refuse_web_pages;
+pub use context::{correlation_id, read_context, read_tenant};
+pub use dependencies::{Dependencies, Dependency, SetupError};
+pub use exchange::Outbound;
+pub use key::key_in_header;
+pub use problem::{Problem, json_response, status_url};
+pub use target::{Route, Target};
+
+/// What a caller is answered with.
+pub type Response = http::Response<Body>;

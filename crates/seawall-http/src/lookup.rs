@@ -1,0 +1,165 @@
+//! The background's way to a dependency: stored requests, and the lookups that ask what became of a write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use seawall::write::{Attempt, Finding, Recoverable};
+use seawall::{Call, Fault, Operation, Reply, Text, Try, Verdict, Wire};
+use seawall_config::{Escape, KeyPlace, Lookup, Placeholder, Template};
+
+use crate::exchange::{Errand, Exchange};
+use crate::headers::{self, ACTOR, CORRELATION, DEGRADED, ERROR, TENANT};
+use crate::message::Message;
+use crate::{Outbound, Response, Route, Target, json, path, router, snapshot};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const LONGEST_FACT: usize = 1024;
+
+impl Target {
+    /// The facts about a request that its lookup needs. Nothing else of its body is stored for it.
+    pub(crate) fn reference(&self, request: &Outbound) -> BTreeMap<Text, Text> {
+        let message = Message::request(&request.headers, &request.body);
+        let fact = |placeholder: &Placeholder| {
+            let value: Text = match placeholder {
+                Placeholder::Key => return None,
+                Placeholder::Parameter(name) => {
+                    router::parameter(&self.endpoint.route.as_ref()?.path, name, request.path())?.into()
+                }
+                Placeholder::Pointer(pointer) => json::scalar_text(message.json_at(pointer)?)?.into(),
+            };
+            (1..=LONGEST_FACT).contains(&value.len()).then(|| (placeholder.name().into(), value))
+        };
+        self.endpoint.lookup.iter().flat_map(Lookup::placeholders).filter_map(fact).collect()
+    }
+
+    fn fill(&self, template: &Template, attempt: &Attempt) -> Result<String, String> {
+        let was_key_sent = attempt.twin.is_none() || matches!(self.endpoint.key, KeyPlace::Header(_));
+        let mut text = String::new();
+        for (before, placeholder) in &template.parts {
+            let fact = match placeholder {
+                Placeholder::Key => Some(&attempt.detail.external_key).filter(|_| was_key_sent),
+                _ => attempt.detail.reference.get(placeholder.name()),
+            };
+            let fact = fact
+                .ok_or_else(|| format!("the lookup needs {{{}}}, which this write did not have", placeholder.name()))?;
+            text.extend([before, &escape(fact, template.escape)].map(String::as_str));
+        }
+        Ok(text + &template.tail)
+    }
+}
+
+fn escape(fact: &str, escape: Escape) -> String {
+    match escape {
+        Escape::Url => utf8_percent_encode(fact, RESERVED).to_string(),
+        Escape::Json => {
+            let quoted = serde_json::Value::from(fact).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        }
+        Escape::Xml => [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")]
+            .iter()
+            .fold(fact.to_owned(), |text, (special, entity)| text.replace(special, entity)),
+    }
+}
+
+impl Recoverable for Route {
+    type Request = Exchange<Arc<Target>>;
+    type Lookup = Question;
+
+    fn operation(&self) -> &Arc<Operation> {
+        &self.0.operation
+    }
+
+    fn target(&self) -> &str {
+        &self.0.destination
+    }
+
+    fn request(&self, attempt: &Attempt) -> Option<Self::Request> {
+        let request = snapshot::decode_request(attempt.request.as_ref()?)?;
+        Some(Exchange { target: self.0.clone(), request, errand: Errand::Write })
+    }
+
+    fn lookup(&self, attempt: &Attempt) -> Result<(Arc<Operation>, Question), String> {
+        let (lookup, operation) =
+            self.0.endpoint.lookup.as_ref().zip(self.0.lookups.clone()).ok_or("its operation has no lookup")?;
+        let mut request = Outbound {
+            method: lookup.method.clone(),
+            target: self.0.fill(&lookup.target, attempt)?,
+            headers: lookup.headers.clone(),
+            body: lookup.body.as_ref().map_or(Ok(String::new()), |body| self.0.fill(body, attempt))?.into(),
+        };
+        // A fact such as ".." would lead the question to another resource, whose answer would be believed.
+        if path::normalize(request.path()).is_err() || request.path().split('/').any(|part| matches!(part, "." | ".."))
+        {
+            return Err("a value of this write cannot stand in the lookup's path".to_owned());
+        }
+        for (name, value) in [
+            (CORRELATION, Some(&attempt.correlation_id)),
+            (TENANT, attempt.tenant.as_ref()),
+            (ACTOR, attempt.detail.actor.as_ref()),
+        ] {
+            value.inspect(|value| headers::set_text(&mut request.headers, name, value));
+        }
+        Ok((operation, Question(Exchange { target: self.0.clone(), request, errand: Errand::Lookup })))
+    }
+}
+
+/// One lookup.
+pub struct Question(Exchange<Arc<Target>>);
+
+impl Call for Question {
+    type Answer = Finding;
+
+    async fn send(&self, this_try: Try, wire: &Wire<'_>) -> Result<Reply<Finding>, Fault> {
+        let Reply { answer, mut verdict } = self.0.send(this_try, wire).await?;
+        let target = &self.0.target;
+        let finding =
+            target.endpoint.lookup.as_ref().map_or(Finding::Undecided, |lookup| interpret(target, lookup, &answer));
+        if finding != Finding::Undecided {
+            // SOAP says "no such order" with a 500, from a service in good health.
+            verdict = Verdict { status: verdict.status, ..Verdict::APPLIED };
+        }
+        Ok(Reply::new(finding, verdict))
+    }
+}
+
+fn interpret(target: &Target, lookup: &Lookup, answer: &Response) -> Finding {
+    // Another Seawall's stand-in or refusal is not the dependency's word.
+    if answer.headers().contains_key(DEGRADED) || answer.headers().contains_key(ERROR) {
+        return Finding::Undecided;
+    }
+    let (message, status) = (Message::answer(answer), answer.status());
+    // A rule that names no status is not about error pages, however their bodies look.
+    let is_about_the_write = status.is_success() || matches!(status.as_u16(), 400 | 404 | 410 | 422);
+    let applied = Some(&lookup.applied).filter(|rule| status.is_success() || !rule.status.is_empty());
+    let not_applied = lookup.not_applied.as_ref().filter(|rule| is_about_the_write || !rule.status.is_empty());
+    let [Some(is_applied), Some(is_not_applied)] =
+        [applied, not_applied].map(|rule| rule.map_or(Some(false), |rule| message.fits(rule)))
+    else {
+        return Finding::Undecided;
+    };
+    // If both fit, as `status: 200` and an empty list do, the one that looked into the body knows better.
+    let depth = |fits: bool, reads_body: bool| u8::from(fits) * (1 + u8::from(reads_body));
+    match depth(is_applied, lookup.applied.reads_body())
+        .cmp(&depth(is_not_applied, not_applied.is_some_and(|rule| rule.reads_body())))
+    {
+        std::cmp::Ordering::Greater => {
+            Finding::Applied(lookup.replay.as_ref().and_then(|pointer| replay(target, pointer, answer, &message)))
+        }
+        std::cmp::Ordering::Less => Finding::NotApplied,
+        std::cmp::Ordering::Equal => Finding::Undecided,
+    }
+}
+
+fn replay(target: &Target, pointer: &str, answer: &Response, message: &Message<'_>) -> Option<bytes::Bytes> {
+    let (body, content_type) = match pointer {
+        "" => (message.body()?, answer.headers().get(CONTENT_TYPE).cloned()),
+        _ => (message.json_at(pointer)?.get().as_bytes(), Some(HeaderValue::from_static("application/json"))),
+    };
+    let mut head = Response::default();
+    *head.status_mut() = StatusCode::OK;
+    head.headers_mut().extend(content_type.map(|value| (CONTENT_TYPE, value)));
+    target.may_store(body).then(|| snapshot::encode_answer(&head, Some(body)))
+}

@@ -1,0 +1,122 @@
+//! Seawall's own failures, as problem details (RFC 9457).
+
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use seawall::{Code, Failure, Outcome};
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::Response;
+use crate::headers::{self, ATTEMPT, ERROR, OUTCOME};
+
+/// A failure, and what is known around it.
+pub struct Problem<'a> {
+    /// What went wrong.
+    pub failure: &'a Failure,
+    /// The request's correlation id.
+    pub correlation_id: &'a str,
+    /// For a write or an idempotent call: what is known of its key.
+    pub outcome: Option<Outcome>,
+    /// The key's record.
+    pub attempt: Option<Uuid>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Details<'a> {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: &'a str,
+    code: &'static str,
+    retryable: bool,
+    correlation_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dependency_status: Option<u16>,
+    /// Where vendors' SDKs look for a message.
+    error: SdkError<'a>,
+}
+
+#[derive(Serialize)]
+struct SdkError<'a> {
+    code: &'static str,
+    message: &'a str,
+}
+
+fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::ValidationFailed | Code::IdempotencyKeyRequired => StatusCode::BAD_REQUEST,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::UnknownDependency | Code::NotFound => StatusCode::NOT_FOUND,
+        Code::RequestInProgress | Code::AlreadyApplied | Code::Conflict => StatusCode::CONFLICT,
+        Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::IdempotencyKeyReused | Code::DependencyRejected => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::DependencyUnavailable | Code::UnknownExternalOutcome => StatusCode::BAD_GATEWAY,
+        Code::CircuitOpen | Code::BulkheadFull | Code::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Timeout => StatusCode::GATEWAY_TIMEOUT,
+    }
+}
+
+/// Where a caller reads a write's record.
+pub fn status_url(attempt: Uuid) -> String {
+    format!("/_seawall/attempts/{attempt}")
+}
+
+/// An answer with a JSON body.
+pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
+    let mut response = Response::new(serde_json::to_vec(body).unwrap_or_default().into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// Says on a write's answer which record it has and what is known of it, over what a Seawall further down has said.
+pub(crate) fn mark_outcome(response: &mut Response, outcome: Outcome, attempt: Option<Uuid>) {
+    response.headers_mut().insert(OUTCOME, HeaderValue::from_static(outcome.as_str()));
+    if let Some(attempt) = attempt {
+        headers::set_text(response.headers_mut(), ATTEMPT, attempt.hyphenated().encode_lower(&mut [0; 36]));
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// A failure that concerns no key.
+    pub fn new(failure: &'a Failure, correlation_id: &'a str) -> Self {
+        Self { failure, correlation_id, outcome: None, attempt: None }
+    }
+
+    /// The answer to give.
+    pub fn response(&self) -> Response {
+        let (code, message) = (self.failure.code(), self.failure.message());
+        let status = status_of(code);
+        let details = Details {
+            r#type: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            detail: message,
+            code: code.as_str(),
+            retryable: code.retryable(),
+            correlation_id: self.correlation_id,
+            outcome: self.outcome.map(Outcome::as_str),
+            status_url: self.attempt.map(status_url),
+            dependency_status: self.failure.dependency_status(),
+            error: SdkError { code: code.as_str(), message },
+        };
+        let mut response = json_response(status, &details);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        response.headers_mut().insert(ERROR, HeaderValue::from_static(code.as_str()));
+        if let Some(wait) = self.failure.retry_after() {
+            response.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
+        }
+        if let Some(outcome) = self.outcome {
+            mark_outcome(&mut response, outcome, self.attempt);
+        }
+        response
+    }
+}
