@@ -68,6 +68,7 @@ impl<T: Deref<Target = Target> + Sync> Call for Exchange<T> {
             };
             let mut connection = self.target.origin.connection(freshness).await?;
             let request = self.build(wire, bearer.clone())?;
+            let _fuse = (self.errand == Errand::Write).then(|| connection.forbid_writing_after(wire.remaining()));
             wire.sending()?;
             connections_tried += 1;
             let answer = match connection.send(request).await {

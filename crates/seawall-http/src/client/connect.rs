@@ -21,22 +21,23 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
-use super::{Origin, Sender, causes};
+use super::fuse::{Fuse, Fused};
+use super::{Link, Origin, Sender, causes};
 
 type Failed = Box<dyn Error + Send + Sync>;
 
-pub(super) async fn connect(origin: &Origin) -> Result<Sender, Fault> {
-    let limit = origin.transport.connect_timeout;
-    match timeout(limit, establish(origin, limit)).await {
-        Ok(Ok(sender)) => Ok(sender),
+pub(super) async fn connect(origin: &Origin) -> Result<Link, Fault> {
+    let (limit, fuse) = (origin.transport.connect_timeout, Arc::default());
+    match timeout(limit, establish(origin, limit, Arc::clone(&fuse))).await {
+        Ok(Ok(sender)) => Ok(Link { sender, fuse }),
         Ok(Err(error)) => Err(Fault::unsent(format!("no connection: {}", causes(error.as_ref())))),
         Err(_) => Err(Fault::unsent("no connection within connectTimeout")),
     }
 }
 
-async fn establish(origin: &Origin, limit: Duration) -> Result<Sender, Failed> {
+async fn establish(origin: &Origin, limit: Duration, fuse: Arc<Fuse>) -> Result<Sender, Failed> {
     let proxy = origin.transport.proxy.as_ref();
-    let stream = dial(proxy.map_or(&origin.url, |proxy| &proxy.url), limit).await?;
+    let stream = Fused(dial(proxy.map_or(&origin.url, |proxy| &proxy.url), limit).await?, fuse);
     match (&origin.tls, proxy) {
         (None, _) => start_http1(stream).await,
         (Some(tls), None) => start_tls(stream, tls, &origin.url).await,
@@ -68,7 +69,11 @@ async fn dial(url: &Url, limit: Duration) -> Result<TcpStream, Failed> {
     Err(failure)
 }
 
-async fn tunnel(stream: TcpStream, proxy: &Proxy, url: &Url) -> Result<TokioIo<hyper::upgrade::Upgraded>, Failed> {
+async fn tunnel(
+    stream: Fused<TcpStream>,
+    proxy: &Proxy,
+    url: &Url,
+) -> Result<TokioIo<hyper::upgrade::Upgraded>, Failed> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     let authority = format!("{}:{}", url.host_str().unwrap_or_default(), port(url));

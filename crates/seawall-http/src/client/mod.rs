@@ -2,11 +2,14 @@
 //! whether a byte of the request had left.
 
 mod connect;
+mod fuse;
 mod oauth;
 mod pool;
 mod tls;
 
 use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{HOST, PROXY_AUTHORIZATION};
@@ -16,6 +19,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use seawall::Fault;
 
+use self::fuse::{Armed, Fuse};
 pub(crate) use self::oauth::Tokens;
 pub(crate) use self::pool::{Connection, Freshness, Origin};
 pub(crate) use self::tls::TlsConfigs;
@@ -26,6 +30,26 @@ pub(crate) const MOST_CONNECTIONS_TRIED: usize = 4;
 enum Sender {
     Http1(http1::SendRequest<Full<Bytes>>),
     Http2(http2::SendRequest<Full<Bytes>>),
+}
+
+/// An open connection.
+struct Link {
+    sender: Sender,
+    fuse: Arc<Fuse>,
+}
+
+impl Link {
+    /// Another handle, if calls can share the connection.
+    fn share(&self) -> Option<Self> {
+        match &self.sender {
+            Sender::Http1(_) => None,
+            Sender::Http2(sender) => Some(Self { sender: Sender::Http2(sender.clone()), fuse: self.fuse.clone() }),
+        }
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self.sender, Sender::Http2(_))
+    }
 }
 
 /// Why a request got no answer.
@@ -51,10 +75,15 @@ fn was_refused(error: &hyper::Error) -> bool {
 }
 
 impl Connection {
+    /// While the result lives, no byte leaves once `remaining` is well over.
+    pub fn forbid_writing_after(&self, remaining: Duration) -> Armed {
+        self.link.fuse.arm(remaining)
+    }
+
     /// Sends a request whose URI is a path and a query, and waits for the head of its answer.
     pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
         let origin = &self.origin;
-        let sent = match &mut self.sender {
+        let sent = match &mut self.link.sender {
             Sender::Http1(sender) => {
                 request.headers_mut().entry(HOST).or_insert_with(|| origin.host.clone());
                 if let Some(proxy) = origin.forwarding_proxy() {

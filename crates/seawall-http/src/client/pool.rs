@@ -13,7 +13,7 @@ use thread_local::ThreadLocal;
 use tokio::time::{Instant, sleep, timeout};
 use url::{Position, Url};
 
-use super::{Sender, TlsConfigs, connect};
+use super::{Link, Sender, TlsConfigs, connect};
 
 const LONGEST_IDLE: Duration = Duration::from_secs(30);
 const MOST_IDLE_PER_THREAD: usize = 1024;
@@ -30,7 +30,7 @@ pub(crate) enum Freshness {
 }
 
 struct Idle {
-    sender: Sender,
+    link: Link,
     since: Instant,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct Origin {
 
 /// A connection in use. If it is dropped and not put back, an HTTP/1 connection closes.
 pub(crate) struct Connection {
-    pub(super) sender: Sender,
+    pub(super) link: Link,
     pub(super) origin: Arc<Origin>,
 }
 
@@ -75,52 +75,47 @@ impl Origin {
     }
 
     pub async fn connection(self: &Arc<Self>, freshness: Freshness) -> Result<Connection, Fault> {
-        while let Some(mut sender) = self.take_idle(freshness) {
-            let is_ready = match &mut sender {
+        while let Some(mut link) = self.take_idle(freshness) {
+            let is_ready = match &mut link.sender {
                 Sender::Http1(sender) => {
                     sender.is_ready() || matches!(Box::pin(timeout(READY_WAIT, sender.ready())).await, Ok(Ok(())))
                 }
                 Sender::Http2(_) => true,
             };
             if is_ready {
-                return Ok(Connection { sender, origin: self.clone() });
+                return Ok(Connection { link, origin: self.clone() });
             }
         }
         if !self.has_reaper.swap(true, Relaxed) {
             tokio::spawn(reap(Arc::downgrade(self)));
         }
-        let sender = Box::pin(connect::connect(self)).await?;
-        if let Sender::Http2(shared) = &sender {
-            self.keep(Sender::Http2(shared.clone()));
-        }
-        Ok(Connection { sender, origin: self.clone() })
+        let link = Box::pin(connect::connect(self)).await?;
+        link.share().into_iter().for_each(|shared| self.keep(shared));
+        Ok(Connection { link, origin: self.clone() })
     }
 
-    fn take_idle(&self, freshness: Freshness) -> Option<Sender> {
+    /// One that is not fit for use is closed, since a new one is about to take its place.
+    fn take_idle(&self, freshness: Freshness) -> Option<Link> {
         let mut idle = self.idle.get_or_default().lock();
         let latest = idle.pop()?;
-        if freshness == Freshness::LastSecond && latest.since.elapsed() >= Duration::from_secs(1) {
-            // It is closed, since a new one is about to take its place.
+        let is_stale = freshness == Freshness::LastSecond && latest.since.elapsed() >= Duration::from_secs(1);
+        if is_stale
+            || latest.link.fuse.is_blown()
+            || matches!(&latest.link.sender, Sender::Http2(sender) if sender.is_closed())
+        {
             return None;
         }
-        match &latest.sender {
-            Sender::Http1(_) => Some(latest.sender),
-            Sender::Http2(shared) if shared.is_closed() => None,
-            Sender::Http2(shared) => {
-                let sender = Sender::Http2(shared.clone());
-                idle.push(latest);
-                Some(sender)
-            }
-        }
+        idle.extend(latest.link.share().map(|link| Idle { link, since: latest.since }));
+        Some(latest.link)
     }
 
-    fn keep(&self, sender: Sender) {
+    fn keep(&self, link: Link) {
         let mut idle = self.idle.get_or_default().lock();
-        if matches!(sender, Sender::Http2(_)) {
+        if link.is_shared() {
             idle.clear();
         }
         if idle.len() < MOST_IDLE_PER_THREAD {
-            idle.push(Idle { sender, since: Instant::now() });
+            idle.push(Idle { link, since: Instant::now() });
         }
     }
 }
@@ -128,12 +123,12 @@ impl Origin {
 impl Connection {
     /// For a connection whose answer has been read to its end.
     pub fn put_back(self) {
-        self.origin.keep(self.sender);
+        self.origin.keep(self.link);
     }
 
     /// Keeps other calls from an HTTP/2 connection that has failed this one.
     pub(super) fn discard(&self) {
-        if matches!(self.sender, Sender::Http2(_)) {
+        if self.link.is_shared() {
             self.origin.idle.get_or_default().lock().clear();
         }
     }
