@@ -117,7 +117,7 @@ pub struct Attempt {
 }
 
 /// The parts of an [`Attempt`] that a store keeps as one document.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Detail {
     /// The key that the dependency gets.
@@ -162,7 +162,7 @@ pub struct Detail {
 }
 
 /// The settings that a write was sent under. A reload does not change them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
     /// Where it went, such as the dependency's base URL.

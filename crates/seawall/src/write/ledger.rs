@@ -43,7 +43,7 @@ pub trait Ledger: Send + Sync + 'static {
     fn now(&self) -> Timestamp;
 
     /// Stores `attempt` if it directly follows what is stored: generation 1 needs its id and its twin to be free, and
-    /// any other needs the record to be one generation behind. `true` means that the change is on disk.
+    /// any other needs the record to have its `created_at` and be one generation behind. `true` means that the change is on disk.
     fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool>;
 
     /// The record with this id.

@@ -31,7 +31,8 @@ impl Tables {
     fn put(&mut self, new: Arc<Attempt>) -> bool {
         let old = self.attempts.get(&new.id).cloned();
         let twin_taken = new.twin.and_then(|twin| self.twins.get(&twin)).is_some_and(|&owner| owner != new.id);
-        if twin_taken || old.as_ref().map_or(0, |old| old.generation) + 1 != new.generation {
+        let follows = |old: &Arc<Attempt>| old.generation + 1 == new.generation && old.created_at == new.created_at;
+        if twin_taken || !old.as_ref().map_or(new.generation == 1, follows) {
             return false;
         }
         if let Some(old) = old {

@@ -160,14 +160,7 @@ impl WriteRequest {
                 client: context.client.clone(),
                 actor: context.actor.clone(),
                 terms: Terms::of(operation, self),
-                round: 0,
-                claim: None,
-                first_sent_at: Timestamp::default(),
-                given_up_at: None,
-                unknown_since: None,
-                accepted: None,
-                case: None,
-                history: Vec::new(),
+                ..Default::default()
             },
         }
     }

@@ -1,0 +1,78 @@
+//! Seawall's benchmarks. A comparison is made in one run, in alternating rounds, and gives medians.
+
+mod engine;
+mod gateway;
+mod load;
+mod scale;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use seawall_testbed::storm::Storm;
+use seawall_testbed::{Cluster, Kind, TestStore};
+
+const ROUNDS: usize = 3;
+const BENCHES: [(&str, fn()); 6] = [
+    ("engine", engine::run),
+    ("reads", gateway::reads),
+    ("writes", gateway::writes),
+    ("scale", scale::records),
+    ("backlog", scale::backlog),
+    ("storm", storm),
+];
+
+fn main() -> ExitCode {
+    let wanted = Vec::from_iter(std::env::args().skip(1));
+    if let Some(unknown) = wanted.iter().find(|name| BENCHES.iter().all(|(known, _)| known != name)) {
+        eprintln!("there is no benchmark {unknown}; there are {}", BENCHES.map(|(name, _)| name).join(", "));
+        return ExitCode::FAILURE;
+    }
+    for (name, run) in
+        BENCHES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        println!("\n== {name}");
+        run();
+    }
+    ExitCode::SUCCESS
+}
+
+/// The `seawall` that was built beside this program.
+fn binary() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("seawall")
+}
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// Measures each contender in turn, round after round, and gives each one's median of each figure.
+fn alternate<const FIGURES: usize>(
+    contenders: usize,
+    mut measure: impl FnMut(usize) -> [f64; FIGURES],
+) -> Vec<[f64; FIGURES]> {
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| Vec::from_iter((0..contenders).map(&mut measure))));
+    let medians = |contender: usize| {
+        std::array::from_fn(|figure| median(rounds.iter().map(|round| round[contender][figure]).collect()))
+    };
+    (0..contenders).map(medians).collect()
+}
+
+/// Calls `run` for each kind of store, with a way to make empty ones.
+fn on_each_store(run: impl Fn(&str, &dyn Fn() -> TestStore)) {
+    run("SQLite", &|| TestStore::new(Kind::Sqlite));
+    let cluster = Cluster::start();
+    run("PostgreSQL", &|| TestStore::in_cluster(&cluster.url));
+}
+
+fn storm() {
+    for kind in [Kind::Sqlite, Kind::Postgres] {
+        let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..1_000_000), |seed| seed.parse().unwrap());
+        let findings = Storm { binary: &binary(), kind, writes: 12_000, rounds: 4, seed }.run();
+        println!("{kind:?}, 12,000 writes through two nodes, SEED={seed}");
+        findings.counts.iter().for_each(|(what, count)| println!("  {count:>6}  {what}"));
+        let broken = [&findings.applied_twice, &findings.misreported, &findings.unsettled];
+        println!("  applied twice, misreported, unsettled: {:?}", broken.map(Vec::len));
+        assert!(broken.iter().all(|keys| keys.is_empty()), "{broken:?}");
+    }
+}

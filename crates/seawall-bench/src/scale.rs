@@ -1,0 +1,129 @@
+//! How the store holds up when it is large, and when much of it is unsettled.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use seawall::write::{Attempt, Ledger, Status, Timestamp};
+use seawall::{Certainty, Entity};
+use seawall_durable::{Location, Store};
+use seawall_testbed::{Gateway, TestStore, sleep_ms};
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
+use uuid::Uuid;
+
+use crate::load::{NEW_WRITES, Server, memory_mb, wrk};
+use crate::{alternate, gateway, median, on_each_store};
+
+const LOOKUP: &str = "reconcile: {lookup: 'GET /by-key/{key}', applied: {status: 200}}";
+const SAMPLES: usize = 300;
+
+/// A gateway's store, opened a second time.
+struct Filled {
+    gateway: Gateway,
+    store: Arc<Store>,
+    /// A record that the gateway itself made, for the others to be copies of.
+    model: Attempt,
+}
+
+impl Filled {
+    fn new(runtime: &Runtime, dependency: &Server, store: &TestStore) -> Self {
+        let gateway = gateway::before(dependency, store, LOOKUP);
+        let id = gateway.post("/pay/charges", "model").send().header("seawall-attempt").unwrap().parse().unwrap();
+        let store =
+            Arc::new(runtime.block_on(Store::open(&Location::parse(&store.url, Path::new("")).unwrap())).unwrap());
+        Self { model: runtime.block_on(store.get(id)).unwrap().unwrap(), gateway, store }
+    }
+
+    async fn add(&self, count: i64, adjust: impl Fn(&mut Attempt)) {
+        let mut puts = JoinSet::new();
+        for number in 0..count {
+            let (at, key) = (Timestamp(self.model.created_at.0 - (count - number) * 100), format!("old-{number}"));
+            let entity = Some(Entity { kind: "order".into(), id: number.to_string().into() });
+            let mut copy = Attempt {
+                id: Uuid::new_v4(),
+                generation: 1,
+                key: key.into(),
+                entity,
+                created_at: at,
+                updated_at: at,
+                ..self.model.clone()
+            };
+            adjust(&mut copy);
+            let store = self.store.clone();
+            puts.spawn(async move { assert!(store.put(Arc::new(copy)).await.unwrap()) });
+            if puts.len() > 1000 {
+                puts.join_next().await.unwrap().unwrap();
+            }
+        }
+        puts.join_all().await;
+    }
+}
+
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+pub fn records() {
+    let (runtime, dependency) = (runtime(), Server::dependency());
+    on_each_store(|name, new_store| {
+        let stores = [10_000, 1_000_000].map(|count| {
+            let filled = Filled::new(&runtime, &dependency, &new_store());
+            runtime.block_on(filled.add(count, |_| {}));
+            filled
+        });
+        let list = |filled: &Filled, target: &str| {
+            assert_eq!(filled.gateway.admin(&format!("GET /api/{target}")).send().status, 200)
+        };
+        let write =
+            |filled: &Filled, key: &str| assert_eq!(filled.gateway.post("/pay/charges", key).send().status, 200);
+        let jobs: [(&str, &dyn Fn(&Filled)); 9] = [
+            ("claim and record", &|filled| write(filled, &Uuid::new_v4().to_string())),
+            ("replay", &|filled| write(filled, "model")),
+            ("list all writes", &|filled| list(filled, "attempts")),
+            ("list unknown writes", &|filled| list(filled, "attempts?status=UNKNOWN")),
+            ("list by key", &|filled| list(filled, "attempts?key=model")),
+            ("list open cases", &|filled| list(filled, "fallout?state=open")),
+            ("timeline", &|filled| list(filled, &format!("timeline/order/{}", fastrand::u32(..10_000)))),
+            ("scan for due work", &|filled| drop(runtime.block_on(filled.store.due_dependencies()).unwrap())),
+            ("scan for retention", &|filled| assert_eq!(runtime.block_on(filled.store.prune(200)).unwrap(), 0)),
+        ];
+        println!("{:<34}{:>12}{:>12}{:>8}", format!("{name}, median µs"), "10,000", "1,000,000", "ratio");
+        for (job, work) in jobs {
+            let times = alternate(2, |size| {
+                let started = Instant::now();
+                let samples =
+                    (0..SAMPLES).take_while(|_| started.elapsed() < Duration::from_secs(2)).map(|_| Instant::now());
+                [median(samples.map(|began| (work(&stores[size]), began.elapsed().as_secs_f64() * 1e6).1).collect())]
+            });
+            println!("  {job:<32}{:>12.0}{:>12.0}{:>8.2}", times[0][0], times[1][0], times[1][0] / times[0][0]);
+        }
+    });
+}
+
+pub fn backlog() {
+    let (runtime, dependency) = (runtime(), Server::dependency());
+    on_each_store(|name, new_store| {
+        let filled = Filled::new(&runtime, &dependency, &new_store());
+        let live = || wrk(filled.gateway.address, "/pay/charges", 8, 2, NEW_WRITES).per_second;
+        let (undisturbed, due_at) = (live(), filled.store.now() + Duration::from_secs(20));
+        runtime.block_on(filled.add(100_000, |copy| {
+            (copy.status, copy.certainty, copy.response) = (Status::Unknown, Certainty::Unknown, None);
+            (copy.due_at, copy.expires_at, copy.detail.unknown_since) = (Some(due_at), None, Some(due_at));
+        }));
+        assert!(filled.store.now() < due_at, "the backlog fell due before it was complete");
+        let memory_before = memory_mb(&filled.gateway.process, "VmHWM");
+        sleep_ms((due_at - filled.store.now()).as_millis() as u64);
+        let mut meanwhile = Vec::new();
+        while !filled.gateway.items("/api/attempts?status=UNKNOWN&limit=1").is_empty() {
+            assert!(meanwhile.len() < 300, "the backlog does not drain");
+            meanwhile.push(live());
+        }
+        println!(
+            "{name}: 100,000 unknowns settled in {} s; live writes {:.0} a second meanwhile, {undisturbed:.0} before; peak memory {:.0} MB, {memory_before:.0} before",
+            (filled.store.now() - due_at).as_secs(),
+            median(meanwhile),
+            memory_mb(&filled.gateway.process, "VmHWM"),
+        );
+    });
+}

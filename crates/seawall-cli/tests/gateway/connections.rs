@@ -1,0 +1,195 @@
+//! TLS, HTTP/2, proxies and streaming.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use seawall_testbed::*;
+
+use crate::*;
+
+const NOT_SENT: &str = "502 DEPENDENCY_UNAVAILABLE not-applied";
+
+fn https(authority: &Authority, name: &str, wants_client_certificate: bool) -> Mock {
+    let mut pay = Mock::dead(|_| reply(201));
+    pay.listen(Some(Arc::new(authority.server(name, wants_client_certificate))));
+    pay.url = pay.url.replace("http:", "https:");
+    pay
+}
+
+fn trusting(authority: &Authority, pay: &Mock, settings: &str) -> Launch {
+    launch(Kind::Sqlite, pay, &format!("retry: {{maxAttempts: 1}}, {settings}")).file("ca.pem", &authority.pem())
+}
+
+#[test]
+fn a_certificate_must_come_from_a_trusted_authority_and_name_the_host() {
+    let (authority, stranger) = (Authority::default(), Authority::default());
+    for (pay, told) in [
+        (https(&authority, "127.0.0.1", false), "201 applied"),
+        (https(&authority, "other.example", false), NOT_SENT),
+        (https(&stranger, "127.0.0.1", false), NOT_SENT),
+    ] {
+        let by_policy = trusting(&authority, &pay, "tls: {ca: ca.pem}").start();
+        let by_system = trusting(&authority, &pay, "").variable("SSL_CERT_FILE", "ca.pem").start();
+        assert_eq!([by_policy.post("/pay/x", "k").told(), by_system.post("/pay/x", "k").told()], [told; 2]);
+        assert_eq!(pay.writes(), if told == NOT_SENT { 0 } else { 2 });
+    }
+}
+
+#[test]
+fn mutual_tls_presents_the_policys_certificate() {
+    let authority = Authority::default();
+    let (pay, (certificate, key)) = (https(&authority, "127.0.0.1", true), authority.issue("shop"));
+    assert_eq!(
+        trusting(&authority, &pay, "tls: {ca: ca.pem}").start().get("/pay/x").told(),
+        "502 DEPENDENCY_UNAVAILABLE"
+    );
+    let with_key = |key: &str| {
+        trusting(&authority, &pay, "tls: {ca: ca.pem, cert: c.pem, key: k.pem}")
+            .file("c.pem", &certificate)
+            .file("k.pem", key)
+    };
+    assert_eq!(with_key(&key).start().post("/pay/x", "k").told(), "201 applied");
+    assert!(with_key(&authority.issue("other").1).refusal().contains("TLS settings"));
+}
+
+#[test]
+fn a_handshake_that_hangs_has_sent_nothing() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut pay = Mock::dead(|_| Act::Drop);
+    pay.url = format!("https://{}", silent.local_addr().unwrap());
+    for (settings, told) in
+        [("connectTimeout: 100ms", NOT_SENT), ("timeout: 100ms, deadline: 30s", "504 TIMEOUT not-applied")]
+    {
+        let gateway = trusting(&Authority::default(), &pay, &format!("tls: {{ca: ca.pem}}, {settings}")).start();
+        assert_eq!(gateway.post("/pay/x", "k").told(), told);
+    }
+}
+
+/// An HTTP/2 server that refuses the first stream of the key `refused`, resets that of `reset`, and notes the rest.
+fn http2(authority: &Authority) -> (String, Arc<Mutex<Vec<String>>>) {
+    let mut config = authority.server("127.0.0.1", false);
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    let (listener, seen) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
+    let (url, log, tls) = (
+        format!("https://{}", listener.local_addr().unwrap()),
+        seen.clone(),
+        tokio_rustls::TlsAcceptor::from(Arc::new(config)),
+    );
+    let serve = async move |stream| {
+        let mut connection = h2::server::handshake(tls.accept(stream).await.unwrap()).await.unwrap();
+        while let Some(Ok((request, mut respond))) = connection.accept().await {
+            let (key, mut log) = (request.headers()["idempotency-key"].to_str().unwrap(), log.lock().unwrap());
+            let line = format!("{key} {}", request.uri().path());
+            match key {
+                "refused" if !log.contains(&line) => respond.send_reset(h2::Reason::REFUSED_STREAM),
+                "reset" => respond.send_reset(h2::Reason::INTERNAL_ERROR),
+                _ => respond
+                    .send_response(http::Response::new(()), false)
+                    .unwrap()
+                    .send_data(bytes::Bytes::from("over h2"), true)
+                    .unwrap(),
+            }
+            log.push(line);
+        }
+    };
+    std::thread::spawn(move || {
+        listener.set_nonblocking(true).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        tokio::task::LocalSet::new().block_on(&runtime, async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            while let Ok((stream, _)) = listener.accept().await {
+                let serve = serve.clone();
+                tokio::task::spawn_local(async move { serve(stream).await });
+            }
+        });
+    });
+    (url, seen)
+}
+
+#[test]
+fn http2_is_used_where_offered_and_only_a_refused_stream_is_sent_again() {
+    let (authority, mut pay) = (Authority::default(), Mock::dead(|_| Act::Drop));
+    let seen;
+    (pay.url, seen) = http2(&authority);
+    let gateway = trusting(&authority, &pay, "tls: {ca: ca.pem}").start();
+    assert_eq!(gateway.post("/pay/x", "good").send().text(), "over h2");
+    assert_eq!(
+        ["refused", "reset", "good"].map(|key| gateway.post("/pay/x", key).told()),
+        ["200 applied", UNKNOWN, "200 applied replayed"]
+    );
+    assert_eq!(*seen.lock().unwrap(), ["good /x", "refused /x", "refused /x", "reset /x"]);
+}
+
+#[test]
+fn a_proxy_gets_plain_requests_whole() {
+    let (proxy, pay) = (Mock::new(|_| reply(201)), Mock::dead(|_| Act::Drop));
+    let gateway = serve(&pay, &format!("proxy: 'http://shop:p%40ss@{}'", proxy.address));
+    assert_eq!(gateway.post("/pay/x?q", "k").told(), "201 applied");
+    let seen = &proxy.seen()[0];
+    assert_eq!(
+        (&seen.target, seen.header("proxy-authorization")),
+        (&format!("{}/x?q", pay.url), Some("Basic c2hvcDpwQHNz"))
+    );
+}
+
+#[test]
+fn a_proxy_tunnels_tls_and_its_refusal_has_sent_nothing() {
+    let authority = Authority::default();
+    let (pay, proxy) = (https(&authority, "127.0.0.1", false), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (address, server) = (proxy.local_addr().unwrap(), pay.address);
+    std::thread::spawn(move || {
+        let client = proxy.accept().unwrap().0;
+        let head =
+            Vec::from_iter(BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+        assert_eq!(head[0], format!("CONNECT {server} HTTP/1.1"));
+        let server = TcpStream::connect(server).unwrap();
+        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        together(
+            2,
+            |way| if way == 0 { io::copy(&mut &client, &mut &server) } else { io::copy(&mut &server, &mut &client) },
+        )
+    });
+    let through = |proxy| {
+        trusting(&authority, &pay, &format!("tls: {{ca: ca.pem}}, proxy: 'http://{proxy}'"))
+            .start()
+            .post("/pay/x", "k")
+            .told()
+    };
+    let refusing = Mock::new(|_| reply(502));
+    assert_eq!((through(address), through(refusing.address), pay.writes()), ("201 applied".into(), NOT_SENT.into(), 1));
+}
+
+fn chunk(size: usize) -> String {
+    format!("{size:x}\r\n{}\r\n", "x".repeat(size))
+}
+
+const CHUNKED: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+
+#[test]
+fn a_large_answer_streams_past_the_timeout_and_keeps_its_permit() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let pay = Mock::new(move |_| {
+        Act::Drop.preceded_by(chunk(5) + "0\r\n\r\n").after(&held).preceded_by(CHUNKED.to_owned() + &chunk(2 << 20))
+    });
+    let gateway = serve(&pay, "timeout: 2s, idleTimeout: 60s, bulkhead: {maxConcurrentCalls: 1}");
+    let mut stream = gateway.get("/pay/x").header("Connection", "close").begin().unwrap();
+    stream.read_exact(&mut vec![0; 2 << 20]).unwrap();
+    sleep_ms(2100);
+    assert_eq!(gateway.get("/pay/x").told(), "503 BULKHEAD_FULL");
+    gate.open();
+    assert!(io::read_to_string(stream).unwrap().ends_with("xxxxx\r\n0\r\n\r\n"));
+}
+
+#[test]
+fn a_stream_that_breaks_or_stalls_shows_as_a_break_and_is_not_retried() {
+    for end in [Act::Drop, Act::Hang] {
+        let pay = Mock::new(move |_| end.clone().preceded_by(CHUNKED.to_owned() + &chunk(2 << 20)));
+        let gateway = serve(&pay, "idleTimeout: 300ms");
+        assert_eq!(
+            (gateway.get("/pay/x").try_send().unwrap_err().kind(), pay.seen().len()),
+            (io::ErrorKind::UnexpectedEof, 1)
+        );
+    }
+}

@@ -1,0 +1,48 @@
+//! The `seawall` binary from outside, against real sockets and real stores.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod admin_api;
+mod answers;
+mod clients;
+mod commands;
+mod connections;
+mod crashes;
+mod fallbacks;
+mod forwarding;
+mod limits;
+mod observing;
+mod operating;
+mod postgres;
+mod providers;
+mod queued;
+mod recipes;
+mod reconciling;
+mod refusals;
+mod stores;
+mod writes;
+
+use seawall_testbed::{Gateway, Kind, Launch, Mock, policy};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_seawall");
+const UNKNOWN: &str = "502 UNKNOWN_EXTERNAL_OUTCOME unknown";
+/// A `reconcile` that asks by key.
+const BY_KEY: &str =
+    r#"reconcile: {lookup: "GET /by-key/{key}", applied: {status: 200}, notApplied: {status: 404}, replay: ""}"#;
+
+/// A policy with one dependency, `pay`, whose other settings are in YAML's flow style.
+fn pay_policy(pay: &Mock, settings: &str) -> String {
+    policy(&format!("pay: {{url: '{}', {}}}", pay.url, settings.replace('\n', " ")))
+}
+
+fn launch(kind: Kind, pay: &Mock, settings: &str) -> Launch {
+    Launch::new(BINARY, kind, &pay_policy(pay, settings))
+}
+
+fn serve_on(kind: Kind, pay: &Mock, settings: &str) -> Gateway {
+    launch(kind, pay, settings).start()
+}
+
+/// For what does not depend on the store.
+fn serve(pay: &Mock, settings: &str) -> Gateway {
+    serve_on(Kind::Sqlite, pay, settings)
+}

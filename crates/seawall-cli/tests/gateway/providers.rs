@@ -1,0 +1,156 @@
+//! The settings that real providers need.
+
+use std::io::Write;
+
+use seawall_testbed::*;
+use serde_json::json;
+
+use crate::*;
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn answer_rules_go_in_order_before_the_table() {
+    let encoded = |encoding, bytes: &[u8]| reply(500).header("Content-Encoding", encoding).body(bytes);
+    let rows = [
+        (reply(500).body("<BusinessFault/>"), "500 not-applied", 1),
+        (encoded("gzip", &gzip(b"<BusinessFault/>")), "500 not-applied", 1),
+        (encoded("br", b"\x0b\x06\x80BusinessFault\x03"), "500 not-applied", 1),
+        (encoded("zstd", b"\x28\xb5\x2f\xfd\x20\x0d\x69\x00\x00BusinessFault"), "500 not-applied", 1),
+        (reply(500).body("<ServerFault/>"), UNKNOWN, 1),
+        (reply(200).json(json!({"result": "Refused"})), "200 not-applied", 1),
+        (reply(200).json(json!({"errors": [{"code": 429}]})), "200 not-applied retried", 3),
+        (reply(200).json(json!({"errors": [{"code": 1}]})), UNKNOWN, 1),
+        (reply(200).json(json!({"errors": null})), "200 applied", 1),
+        (reply(200).header("Content-Encoding", "gzip").body("damaged"), UNKNOWN, 1),
+        (reply(200).header("Content-Encoding", "gzip").body(gzip(&vec![b' '; 17 << 20])), UNKNOWN, 1),
+        (reply(503).header("X-Untouched", "yes"), "503 not-applied retried", 3),
+        (reply(409).body("Duplicate"), "409 applied", 1),
+    ];
+    let acts = rows.clone().map(|(act, ..)| act);
+    let pay = Mock::new(move |seen| acts[seen.key().parse::<usize>().unwrap()].clone());
+    let gateway = serve(
+        &pay,
+        "circuitBreaker: false, retry: {initialDelay: 1ms}, answers: [
+         {status: 5xx, header: {X-Untouched: yes}, is: not-applied}, {status: 500, contains: BusinessFault, is: rejected},
+         {json: {/result: [Refused, Cancelled]}, is: rejected}, {json: {/errors/0/code: 429}, is: throttled},
+         {json: {/errors: {exists: true}}, is: unknown}, {status: [409, 422], contains: Duplicate, is: applied}]",
+    );
+    for (row, (_, told, sends)) in rows.into_iter().enumerate() {
+        let key = row.to_string();
+        assert_eq!(
+            (gateway.post("/pay/x", &key).told(), pay.count(|seen| seen.key() == key)),
+            (told.into(), sends),
+            "row {row}"
+        );
+    }
+    assert_eq!(gateway.post("/pay/x", "1").send().body, gzip(b"<BusinessFault/>"), "it is replayed as it came");
+}
+
+#[test]
+fn when_tells_the_operations_of_one_endpoint_apart() {
+    let pay = Mock::new(|_| reply(200));
+    let gateway = serve(
+        &pay,
+        "operations: {soap: {match: POST /, when: {header: {SOAPAction: 'urn:GetOrder'}}, effect: read},
+         graphql: {match: POST /, when: {json: {/operationName: [Order, Orders]}}, effect: read}, other: {match: POST /}}",
+    );
+    let post = || gateway.call("POST /pay");
+    for read in [post().header("SOAPAction", "\"urn:GetOrder\""), post().json(json!({"operationName": "Orders"}))] {
+        assert_eq!(read.told(), "200");
+    }
+    for write in [
+        post().header("SOAPAction", "urn:PlaceOrder"),
+        post().json(json!({"operationName": "Pay"})),
+        post().json("{broken"),
+    ] {
+        assert_eq!(write.told(), "400 IDEMPOTENCY_KEY_REQUIRED not-applied");
+    }
+}
+
+#[test]
+fn the_key_may_be_in_another_header() {
+    let pay = Mock::new(|_| reply(201));
+    let gateway = serve(&pay, "key: {header: PayPal-Request-Id}");
+    let write = gateway.call("POST /pay/x").header("PayPal-Request-Id", "k");
+    assert_eq!(
+        [write.told(), write.told(), write.header("X-Tenant-Id", "acme").told()],
+        ["201 applied", "201 applied replayed", "201 applied"]
+    );
+    assert_eq!(Vec::from_iter(pay.seen().iter().map(|seen| seen.header("paypal-request-id").unwrap().len())), [1, 36]);
+    assert!(gateway.call("POST /pay/x").send().text().contains("paypal-request-id"));
+}
+
+#[test]
+fn a_key_in_the_body_is_never_rewritten_and_so_is_unique_across_tenants() {
+    for (place, body) in [("json: /meta/key", r#"{"meta": {"key": "k 1"}}"#), ("form: key", "a=1&key=k+1")] {
+        let pay = Mock::new(|_| reply(201));
+        let gateway = serve(&pay, &format!("key: {{{place}}}"));
+        let by = |tenant| gateway.call("POST /pay/x").header("X-Tenant-Id", tenant).body(body).told();
+        assert_eq!(
+            [by("acme"), by("acme"), by("globex")],
+            ["201 applied", "201 applied replayed", "422 IDEMPOTENCY_KEY_REUSED unknown"]
+        );
+        assert_eq!(gateway.post("/pay/x", "not where the key is").told(), "400 IDEMPOTENCY_KEY_REQUIRED not-applied");
+        let record = |tenant| {
+            gateway.get("/_seawall/attempts?dependency=pay&key=k+1").header("X-Tenant-Id", tenant).send().status
+        };
+        assert_eq!((record("acme"), record("globex"), pay.seen()[0].text(), pay.writes()), (200, 404, body.into(), 1));
+    }
+}
+
+#[test]
+fn a_made_key_that_the_dependency_never_sees_gives_no_right_to_resend_or_rule_out() {
+    let pay = Mock::new(|seen| if seen.is_get() { reply(404) } else { Act::Drop });
+    let gateway = serve(
+        &pay,
+        &format!("key: {{json: /key}}, requiresExternalIdempotency: false, dedupeWindow: 1h, settleTime: 0s, {BY_KEY}"),
+    );
+    assert_eq!(gateway.call("POST /pay/x").told(), UNKNOWN);
+    gateway.await_case();
+    assert_eq!((gateway.call("POST /pay/x").told(), pay.seen().len()), (UNKNOWN.into(), 1));
+}
+
+#[test]
+fn error_headers_go_on_seawalls_own_failures_only() {
+    let pay = Mock::new(|seen| if seen.is_get() { reply(500) } else { Act::Drop });
+    let gateway = serve(
+        &pay,
+        "errorHeaders: {Stripe-Should-Retry: '{retryable}', X-Source: gateway}, rateLimits: [{limit: 2, per: 1h}]",
+    );
+    let answers = [gateway.get("/pay/x").send(), gateway.post("/pay/x", "k").send(), gateway.get("/pay/x").send()];
+    let headers = answers.each_ref().map(|answer| answer.header("stripe-should-retry").zip(answer.header("x-source")));
+    assert_eq!(headers, [None, Some(("false", "gateway")), Some(("true", "gateway"))]);
+}
+
+#[test]
+fn an_oauth_token_is_cached_and_refreshed_once_on_a_401() {
+    let issuer =
+        Mock::new(|seen| reply(200).json(json!({"access_token": format!("hush-{}", seen.number), "expires_in": 3600})));
+    let pay = Mock::new(|_| reply(200));
+    let auth = format!(
+        "auth: {{oauth2: {{tokenUrl: '{}/token', clientId: shop, clientSecret: 'hush:1', scope: [a, b]}}}}",
+        issuer.url
+    );
+    let gateway = serve(&pay, &auth);
+    together(8, |number| assert_eq!(gateway.post("/pay/x", &format!("k{number}")).told(), "200 applied"));
+    let asked = issuer.seen();
+    assert_eq!((asked.len(), asked[0].text()), (1, "grant_type=client_credentials&scope=a+b".into()));
+    assert_eq!(asked[0].header("authorization"), Some("Basic c2hvcDpodXNoJTNBMQ=="));
+
+    pay.play(|seen| reply(if seen.header("authorization") == Some("Bearer hush-2") { 200 } else { 401 }));
+    assert_eq!((gateway.post("/pay/x", "revoked").told(), issuer.seen().len()), ("200 applied".into(), 2));
+    pay.play(|_| reply(401));
+    assert_eq!(
+        (gateway.post("/pay/x", "refused").told(), pay.count(|seen| seen.key() == "refused")),
+        ("401 not-applied".into(), 2)
+    );
+    issuer.play(|_| reply(400).body("hush"));
+    let answer = gateway.post("/pay/x", "no token").send();
+    assert_eq!(answer.told(), "502 DEPENDENCY_UNAVAILABLE not-applied retried");
+    assert!(!(answer.text() + &gateway.launch.log()).contains("hush") && !gateway.launch.store.holds("hush"));
+}

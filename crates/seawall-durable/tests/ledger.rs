@@ -1,0 +1,205 @@
+//! One suite for every ledger: SQLite, PostgreSQL and the one in memory.
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall::write::*;
+use seawall::*;
+use seawall_durable::{Location, Store};
+use seawall_testbed::{Kind, TestStore};
+use tokio::task::JoinSet;
+use uuid::Uuid;
+
+async fn open(store: &TestStore) -> Arc<dyn Ledger> {
+    Arc::new(Store::open(&Location::parse(&store.url, Path::new("")).unwrap()).await.unwrap())
+}
+
+macro_rules! on_every_ledger {
+    ($($name:ident),*) => {$(
+        mod $name {
+            use super::*;
+
+            #[tokio::test]
+            async fn memory() {
+                let ledger = Arc::new(MemoryLedger::default());
+                $name(ledger.clone(), ledger).await;
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                let store = TestStore::new(Kind::Sqlite);
+                $name(open(&store).await, open(&store).await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                let store = TestStore::new(Kind::Postgres);
+                $name(open(&store).await, open(&store).await).await;
+            }
+        }
+    )*};
+}
+
+on_every_ledger!(
+    a_record_comes_back_whole,
+    only_the_next_generation_is_stored,
+    of_racing_changes_one_wins,
+    a_twin_is_unique,
+    due_work_is_found_by_dependency,
+    successes_are_found_latest_first
+);
+
+/// Two nodes' ways into one ledger.
+type Node = Arc<dyn Ledger>;
+
+fn record(number: u128) -> Attempt {
+    Attempt {
+        id: Uuid::from_u128(number),
+        generation: 1,
+        tenant: None,
+        dependency: "pay".into(),
+        operation: "charge".into(),
+        key: "k".into(),
+        entity: None,
+        correlation_id: "".into(),
+        status: Status::Pending,
+        certainty: Certainty::Unknown,
+        fingerprint: [7; 32],
+        twin: None,
+        request: None,
+        response: None,
+        created_at: Timestamp(1),
+        updated_at: Timestamp(2),
+        timeout_at: Timestamp(3),
+        due_at: None,
+        expires_at: None,
+        detail: Detail::default(),
+    }
+}
+
+async fn put(node: &Node, attempt: &Attempt) -> bool {
+    node.put(Arc::new(attempt.clone())).await.unwrap()
+}
+
+fn numbers(attempts: Vec<Attempt>) -> Vec<u128> {
+    attempts.iter().map(|attempt| attempt.id.as_u128()).collect()
+}
+
+async fn a_record_comes_back_whole(one: Node, other: Node) {
+    let (bare, odd) = (record(1), "'\\\" ? $1 -- é 😀");
+    let mut full = Attempt {
+        generation: 2,
+        operation: odd.into(),
+        entity: Some(Entity { kind: odd.into(), id: "123".into() }),
+        correlation_id: odd.into(),
+        status: Status::Reconciled,
+        certainty: Certainty::Rejected,
+        twin: Some(Uuid::max()),
+        request: Some("".into()),
+        response: Some(Vec::from_iter((0..=255).cycle().take(1 << 20)).into()),
+        due_at: Some(Timestamp(i64::MAX)),
+        expires_at: Some(Timestamp(-1)),
+        ..bare.clone()
+    };
+    let resolution =
+        Some(Resolution { result: Certainty::Applied, by: odd.into(), note: "a\0b".into(), at: Timestamp(5) });
+    full.detail.case = Some(Case {
+        id: Uuid::max(),
+        category: Category::Contradicted,
+        summary: odd.into(),
+        opened_at: Timestamp(4),
+        resolution,
+    });
+    full.detail.history.push(Step {
+        at: Timestamp(6),
+        event: Event::Tried { result: Certainty::Unknown, status: Some(500), cause: None, took_ms: 8 },
+    });
+    for attempt in [bare, full] {
+        assert!(put(&one, &attempt).await);
+        assert!(other.get(attempt.id).await.unwrap() == Some(attempt));
+    }
+    assert_eq!(other.get(Uuid::from_u128(2)).await.unwrap(), None);
+}
+
+async fn only_the_next_generation_is_stored(one: Node, _: Node) {
+    let mut stored = Vec::new();
+    for generation in [2, 1, 1, 3, 2, 2, 3] {
+        stored.push(put(&one, &Attempt { generation, ..record(1) }).await);
+    }
+    assert_eq!(stored, [false, true, false, false, true, false, true]);
+    assert!(
+        !put(&one, &Attempt { generation: 4, created_at: Timestamp(0), ..record(1) }).await,
+        "an earlier record with this id"
+    );
+}
+
+async fn of_racing_changes_one_wins(one: Node, other: Node) {
+    for generation in 1..=3 {
+        let mut racers = JoinSet::new();
+        for racer in 0..1200 {
+            let (node, number) = (if racer % 2 == 0 { one.clone() } else { other.clone() }, fastrand::u128(0..100));
+            let change = Attempt {
+                generation,
+                updated_at: Timestamp(racer),
+                ..record(if racer < 100 { racer as u128 } else { number })
+            };
+            racers.spawn(async move { put(&node, &change).await.then_some(change) });
+        }
+        let winners = Vec::from_iter(racers.join_all().await.into_iter().flatten());
+        assert_eq!(winners.len(), 100);
+        for winner in winners {
+            assert_eq!(one.get(winner.id).await.unwrap(), Some(winner));
+        }
+    }
+}
+
+async fn a_twin_is_unique(one: Node, other: Node) {
+    let twin = |number| Attempt { twin: Some(Uuid::max()), ..record(number) };
+    assert_eq!([put(&one, &twin(1)).await, put(&other, &twin(2)).await], [true, false]);
+    assert_eq!(other.get_twin(Uuid::max()).await.unwrap(), Some(twin(1)));
+    assert!(put(&one, &Attempt { generation: 2, ..record(1) }).await);
+    assert_eq!(other.get_twin(Uuid::max()).await.unwrap(), None);
+    assert!(put(&other, &twin(2)).await);
+}
+
+async fn due_work_is_found_by_dependency(one: Node, other: Node) {
+    let later = one.now() + Duration::from_secs(3600);
+    let dues = [
+        ("b", Some(-1)),
+        ("b", Some(-3)),
+        ("b", Some(-2)),
+        ("b", Some(later.0)),
+        ("a", Some(later.0)),
+        ("c", None),
+        ("d", Some(-1)),
+    ];
+    for (number, (dependency, due_at)) in (0..).zip(dues) {
+        assert!(
+            put(&one, &Attempt { dependency: dependency.into(), due_at: due_at.map(Timestamp), ..record(number) })
+                .await
+        );
+    }
+    assert_eq!(other.due_dependencies().await.unwrap(), ["b", "d"]);
+    assert_eq!(
+        [numbers(other.due("b", 2).await.unwrap()), numbers(other.due("b", 9).await.unwrap())],
+        [vec![1, 2], vec![1, 2, 0]]
+    );
+}
+
+async fn successes_are_found_latest_first(one: Node, other: Node) {
+    let success =
+        |number| Attempt { status: Status::Succeeded, updated_at: Timestamp(number as i64), ..record(number) };
+    for attempt in [
+        success(1),
+        success(2),
+        success(3),
+        Attempt { operation: "refund".into(), ..success(4) },
+        record(5),
+        success(9),
+    ] {
+        assert!(put(&one, &attempt).await);
+    }
+    assert_eq!(numbers(other.successes(&record(0), Timestamp(8), 2).await.unwrap()), [3, 2]);
+}
