@@ -43,6 +43,7 @@ impl Filled {
             let mut copy = Attempt {
                 id: Uuid::new_v4(),
                 generation: 1,
+                correlation_id: Uuid::new_v4().to_string().into(),
                 key: key.into(),
                 entity,
                 created_at: at,
@@ -77,12 +78,13 @@ pub fn records() {
         };
         let write =
             |filled: &Filled, key: &str| assert_eq!(filled.gateway.post("/pay/charges", key).send().status, 200);
-        let jobs: [(&str, &dyn Fn(&Filled)); 9] = [
+        let jobs: [(&str, &dyn Fn(&Filled)); 10] = [
             ("claim and record", &|filled| write(filled, &Uuid::new_v4().to_string())),
             ("replay", &|filled| write(filled, "model")),
             ("list all writes", &|filled| list(filled, "attempts")),
             ("list unknown writes", &|filled| list(filled, "attempts?status=UNKNOWN")),
             ("list by key", &|filled| list(filled, "attempts?key=model")),
+            ("list by a rare tenant", &|filled| list(filled, "attempts?tenant=nobody")),
             ("list open cases", &|filled| list(filled, "fallout?state=open")),
             ("timeline", &|filled| list(filled, &format!("timeline/order/{}", fastrand::u32(..10_000)))),
             ("scan for due work", &|filled| drop(runtime.block_on(filled.store.due_dependencies()).unwrap())),

@@ -12,6 +12,9 @@ use crate::{Store, row};
 
 /// Counts stop here, so that they stay quick.
 const LARGEST_COUNT: usize = 1_000_000;
+/// For a filter that no index serves, one page reads no more than this many writes of each status.
+const MOST_EXAMINED: usize = 5000;
+const NEWEST_FIRST: &str = " AND (created_at, attempt_id) < (?, ?) ORDER BY created_at DESC, attempt_id DESC LIMIT ?";
 
 /// A place in a list. It stays valid while records come and go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,34 +120,61 @@ fn merged<T>(
 }
 
 impl Store {
-    /// A page of writes, without their stored requests and responses.
+    /// A page of writes, without their stored requests and responses. With only a tenant, a dependency or an operation
+    /// to go by, a page may be short or empty and still have a next one.
     pub async fn attempts(&self, filter: &AttemptFilter<'_>, page: PageRequest) -> Result<Page<Attempt>, LedgerError> {
-        let statuses = match (filter.status, filter.entity) {
-            (None, None) => Status::ALL.map(Some).to_vec(),
-            (status, _) => vec![status],
+        let is_narrow = filter.entity.is_some() || filter.key.is_some() || filter.correlation_id.is_some();
+        let statuses = match filter.status {
+            None if !is_narrow => Status::ALL.map(Some).to_vec(),
+            status => vec![status],
         };
-        // With an entity, its index is the one to use, which an expression on the status makes sure of.
-        let has_status = if filter.entity.is_some() { " AND status || '' = ?" } else { " AND status = ?" };
+        let is_sifted = !is_narrow && filter.tenant.or(filter.dependency).or(filter.operation).is_some();
+        let horizon = if is_sifted { self.horizon(&statuses, page).await? } else { None };
         let select = |statement: &mut Statement, status: &Option<Status>| {
+            // Joining '' to a column keeps the planner from its index, and so on the one that the page is meant to walk.
             statement
                 .push(row::SELECT_BRIEF, [])
                 .push(" WHERE TRUE", [])
-                .push_some(has_status, status.map(Status::as_str))
+                .push_some(
+                    if is_narrow { " AND status || '' = ?" } else { " AND status = ?" },
+                    status.map(Status::as_str),
+                )
                 .push_some(" AND tenant_id = ?", filter.tenant)
                 .push_some(" AND external_system || '' = ?", filter.dependency)
                 .push_some(" AND operation = ?", filter.operation)
                 .push_some(" AND idempotency_key = ?", filter.key)
                 .push_some(" AND correlation_id = ?", filter.correlation_id)
                 .push_some(" AND business_entity_type = ?", filter.entity.map(|entity| entity.kind.as_str()))
-                .push_some(" AND business_entity_id = ?", filter.entity.map(|entity| entity.id.as_str()))
-                .push(
-                    " AND (created_at, attempt_id) < (?, ?) ORDER BY created_at DESC, attempt_id DESC LIMIT ?",
-                    page.values(),
-                );
+                .push_some(" AND business_entity_id = ?", filter.entity.map(|entity| entity.id.as_str()));
+            if let Some(Cursor(time, id)) = horizon {
+                statement.push(" AND (created_at, attempt_id) >= (?, ?)", [time.into(), id.into()]);
+            }
+            statement.push(NEWEST_FIRST, page.values());
         };
         let statement = merged(&statuses, select, " ORDER BY created_at DESC, attempt_id DESC LIMIT ?", page);
         let attempts = self.database.read(statement).await?.into_iter().map(row::decode).collect::<Result<_, _>>()?;
-        Ok(page.cut(attempts, |attempt: &Attempt| Cursor(attempt.created_at, attempt.id)))
+        let page = page.cut(attempts, |attempt: &Attempt| Cursor(attempt.created_at, attempt.id));
+        Ok(Page { next: page.next.or(horizon), ..page })
+    }
+
+    /// How far back one page looks, if that is not to the beginning.
+    async fn horizon(&self, statuses: &[Option<Status>], page: PageRequest) -> Result<Option<Cursor>, LedgerError> {
+        let one = PageRequest { limit: 0, ..page };
+        let select = |statement: &mut Statement, status: &Option<Status>| {
+            statement
+                .push(
+                    "SELECT created_at, attempt_id FROM external_call_attempt WHERE status = ?",
+                    [status.map(Status::as_str).into()],
+                )
+                .push(NEWEST_FIRST, one.values())
+                .push(" OFFSET ?", [MOST_EXAMINED.into()]);
+        };
+        let latest = self
+            .database
+            .read(merged(statuses, select, " ORDER BY created_at DESC, attempt_id DESC LIMIT ?", one))
+            .await?
+            .pop();
+        latest.map(|mut row| Ok(Cursor(Timestamp(row.integer()?), row.id()?))).transpose()
     }
 
     /// A page of cases, each with its write.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use seawall::write::*;
 use seawall::*;
-use seawall_durable::{Location, Store};
+use seawall_durable::{AttemptFilter, Location, PageRequest, Store};
 use seawall_testbed::{Kind, TestStore};
 use tokio::task::JoinSet;
 use uuid::Uuid;
@@ -202,4 +202,29 @@ async fn successes_are_found_latest_first(one: Node, other: Node) {
         assert!(put(&one, &attempt).await);
     }
     assert_eq!(numbers(other.successes(&record(0), Timestamp(8), 2).await.unwrap()), [3, 2]);
+}
+
+#[tokio::test]
+async fn a_rare_tenants_writes_are_all_found_by_pages_of_bounded_work() {
+    for kind in [Kind::Sqlite, Kind::Postgres] {
+        let test_store = TestStore::new(kind);
+        let store = Arc::new(Store::open(&Location::parse(&test_store.url, Path::new("")).unwrap()).await.unwrap());
+        let rare = [11_999, 7000, 6999, 6998, 6997, 0];
+        let puts = JoinSet::from_iter((0..12_000).map(|number| {
+            let tenant = rare.contains(&number).then_some("rare".into());
+            let (store, attempt) =
+                (store.clone(), Attempt { tenant, created_at: Timestamp(number as i64 / 3), ..record(number) });
+            // A test on a busy machine may meet the store's limit on waiting.
+            async move { while store.put(Arc::new(attempt.clone())).await.is_err() {} }
+        }));
+        tokio::time::timeout(seawall_testbed::PATIENCE, puts.join_all()).await.unwrap();
+        let (filter, mut pages, mut after) =
+            (AttemptFilter { tenant: Some("rare"), ..Default::default() }, Vec::new(), None);
+        while pages.is_empty() || after.is_some() {
+            let page = store.attempts(&filter, PageRequest { after, limit: 100 }).await.unwrap();
+            pages.push(numbers(page.items));
+            after = page.next;
+        }
+        assert_eq!(pages, [&rare[..3], &rare[3..5], &rare[5..]]);
+    }
 }

@@ -41,6 +41,10 @@ CREATE INDEX seawall_attempt_success ON external_call_attempt (external_system, 
 CREATE INDEX seawall_attempt_entity ON external_call_attempt (business_entity_id, created_at, attempt_id)
     WHERE business_entity_id IS NOT NULL;
 
+CREATE INDEX seawall_attempt_key ON external_call_attempt (idempotency_key);
+
+CREATE INDEX seawall_attempt_correlation ON external_call_attempt (correlation_id);
+
 CREATE TABLE seawall_fallout (
     case_id NAME PRIMARY KEY,
     attempt_id NAME REFERENCES external_call_attempt ON DELETE CASCADE,
