@@ -31,14 +31,9 @@ pub const OTHER_READS: &str = "_read";
 /// The operation of writes that match no other.
 pub const OTHER_WRITES: &str = "_write";
 
-/// The name of the read that looks up `operation`'s unknown writes.
-pub fn lookup_operation(operation: &str) -> String {
-    format!("{operation}.lookup")
-}
-
 /// Whether an operation is one that the file declares, as opposed to one that is implied.
 pub fn is_declared(operation: &str) -> bool {
-    !operation.starts_with('_') && !operation.contains('.')
+    !operation.starts_with('_')
 }
 
 /// What a file is wanted for.

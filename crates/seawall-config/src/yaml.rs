@@ -138,6 +138,17 @@ fn explain(text: &str, error: &Error) -> Problem {
         _ if indentation.contains('\t') => {
             Problem::new(place, "this line is indented with a tab", "indent with spaces")
         }
+        _ if let Some(index) = text
+            .lines()
+            .take(place.line)
+            .position(|line| line.split('#').next().is_some_and(|code| code.contains('\u{a0}'))) =>
+        {
+            Problem::new(
+                Place { line: index + 1, column: 1 },
+                "this line holds a no-break space, as text copied from a page often does",
+                "type its spaces again",
+            )
+        }
         _ if line.matches('{').count() > 1 => Problem::new(
             place,
             format!("not valid YAML: {words}"),

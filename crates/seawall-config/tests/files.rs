@@ -252,6 +252,7 @@ fn a_file_that_is_no_policy_is_refused_with_its_cause() {
         ("- a list", "`key: value` pairs"),
         ("dependencies: {}", "under a top-level `resilience`"),
         ("resilience:\n\tdefaults: {}", "2:2: this line is indented with a tab"),
+        ("resilience:\n  defaults:\u{a0}\n    timeout: 1s", "2:1: this line holds a no-break space"),
         ("resilience: {}\n---\nresilience: {}", "not valid YAML"),
         ("gateway: {clients: {a: {token: t}, b: {token: t}}}\nresilience: {}", "another client's token"),
         (&format!("a0: &a0 x\n{bomb}"), "too large or too deep"),

@@ -3,9 +3,8 @@
 use seawall::write::{Attempt, Case, Event, Step, Timestamp};
 use serde_json::{Value, json};
 
-/// RFC 3339, to the millisecond.
 pub(crate) fn time(at: Timestamp) -> Value {
-    jiff::Timestamp::from_millisecond(at.0).ok().map(|at| format!("{at:.3}")).into()
+    at.rfc3339().into()
 }
 
 fn with(mut object: Value, more: Value) -> Value {

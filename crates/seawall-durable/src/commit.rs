@@ -22,12 +22,18 @@ const MIRROR_CASE: &str = "INSERT INTO seawall_fallout (case_id, attempt_id, sta
     ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
     severity = excluded.severity, detail = excluded.detail";
 
+const KEEP_REQUEST: &str = "INSERT INTO seawall_request (attempt_id, snapshot) \
+    SELECT attempt_id, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
+    ON CONFLICT (attempt_id) DO UPDATE SET snapshot = excluded.snapshot";
+const DROP_REQUEST: &str = "DELETE FROM seawall_request \
+    WHERE attempt_id = (SELECT attempt_id FROM external_call_attempt WHERE attempt_id = ? AND detail = ?)";
+
 /// One record's next generation, encoded on its sender's thread.
 struct Change {
     is_new: bool,
     row: Vec<Value>,
-    /// Copies its case into `seawall_fallout`, if the record is stored.
-    mirror: Option<Statement>,
+    /// Changes to other tables, which take effect only if the record is stored.
+    companions: Vec<Statement>,
 }
 
 struct Request {
@@ -49,7 +55,8 @@ impl Committer {
     }
 
     pub async fn put(&self, attempt: &Attempt) -> Result<bool, LedgerError> {
-        let change = Change { is_new: attempt.generation == 1, row: row::encode(attempt)?, mirror: mirror(attempt)? };
+        let change =
+            Change { is_new: attempt.generation == 1, row: row::encode(attempt)?, companions: companions(attempt)? };
         // PostgreSQL would refuse the whole batch for it.
         if change.row.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {
             return Err(LedgerError::unchanged("a tenant, entity or correlation id holds a NUL character"));
@@ -62,19 +69,30 @@ impl Committer {
     }
 }
 
-fn mirror(attempt: &Attempt) -> Result<Option<Statement>, LedgerError> {
-    let Some(case) = &attempt.detail.case else { return Ok(None) };
-    let values = [
-        case.id.into(),
-        if case.resolution.is_some() { "resolved" } else { "open" }.into(),
-        case.category.as_str().into(),
-        case.category.severity().into(),
-        case.opened_at.into(),
-        row::document(case)?.into(),
-        attempt.id.into(),
-        row::document(&attempt.detail)?.into(),
-    ];
-    Ok(Some(Statement::new(MIRROR_CASE, values)))
+fn companions(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
+    let mut wanted: Vec<(_, Vec<Value>)> = Vec::new();
+    if let Some(case) = &attempt.detail.case {
+        let state = if case.resolution.is_some() { "resolved" } else { "open" };
+        let (category, severity) = (case.category.as_str(), case.category.severity());
+        wanted.push((
+            MIRROR_CASE,
+            vec![
+                case.id.into(),
+                state.into(),
+                category.into(),
+                severity.into(),
+                case.opened_at.into(),
+                row::document(case)?.into(),
+            ],
+        ));
+    }
+    wanted.extend(attempt.request.clone().map(|request| (KEEP_REQUEST, vec![request.into()])));
+    wanted.extend(attempt.is_done_with_request().then(|| (DROP_REQUEST, Vec::new())));
+    // Each ends in a test that the stored record is this one. Its generation could be a rival's too.
+    let guarded = |(sql, values): (_, Vec<_>)| {
+        Ok(Statement::new(sql, values.into_iter().chain([attempt.id.into(), row::document(&attempt.detail)?.into()])))
+    };
+    wanted.into_iter().map(guarded).collect()
 }
 
 async fn commit_forever(database: Arc<Database>, mut requests: mpsc::Receiver<Request>) {
@@ -117,10 +135,10 @@ async fn commit_forever(database: Arc<Database>, mut requests: mpsc::Receiver<Re
 
 /// Returns the ids of the records that were stored.
 async fn commit(database: &Database, changes: impl Iterator<Item = Change>) -> Result<HashSet<Uuid>, LedgerError> {
-    let (mut inserts, mut updates, mut mirrors) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut inserts, mut updates, mut companions) = (Vec::new(), Vec::new(), Vec::new());
     for change in changes {
         if change.is_new { &mut inserts } else { &mut updates }.push(change.row);
-        mirrors.extend(change.mirror);
+        companions.extend(change.companions);
     }
     let mut statements = Vec::new();
     for (rows, start, end) in [(inserts, row::INSERT, row::INSERT_END), (updates, row::UPDATE, row::UPDATE_END)] {
@@ -135,6 +153,6 @@ async fn commit(database: &Database, changes: impl Iterator<Item = Change>) -> R
             statements.push(statement);
         }
     }
-    statements.append(&mut mirrors);
+    statements.append(&mut companions);
     database.write(statements).await?.into_iter().map(|mut row| row.id()).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use seawall::Text;
 use seawall::write::{Attempt, Ledger, LedgerError, LedgerFuture, Timestamp};
 use uuid::Uuid;
@@ -28,7 +29,16 @@ impl Store {
         condition: &'static str,
         values: [Value; N],
     ) -> Result<Vec<Attempt>, LedgerError> {
-        let mut statement = Statement::new(row::SELECT, []);
+        self.select_from(row::SELECT, condition, values).await
+    }
+
+    async fn select_from<const N: usize>(
+        &self,
+        start: &'static str,
+        condition: &'static str,
+        values: [Value; N],
+    ) -> Result<Vec<Attempt>, LedgerError> {
+        let mut statement = Statement::new(start, []);
         statement.push(condition, values);
         self.database.read(statement).await?.into_iter().map(row::decode).collect()
     }
@@ -82,10 +92,18 @@ impl Ledger for Store {
         Box::pin(self.select(condition, [dependency.into(), self.now().into(), limit.into()]))
     }
 
-    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+    fn request(&self, id: Uuid) -> LedgerFuture<'_, Option<Bytes>> {
+        let statement = Statement::new("SELECT snapshot FROM seawall_request WHERE attempt_id = ?", [id.into()]);
+        Box::pin(async move { Ok(self.database.read(statement).await?.pop().and_then(|mut row| row.maybe_blob())) })
+    }
+
+    fn successes<'a>(&'a self, names: [&'a str; 2], before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
         let condition = " WHERE status = 'SUCCEEDED' AND external_system = ? AND operation = ? AND updated_at <= ? \
             ORDER BY updated_at DESC LIMIT ?";
-        let values = [like.dependency.as_str().into(), like.operation.as_str().into(), before.into(), limit.into()];
-        Box::pin(self.select(condition, values))
+        Box::pin(self.select_from(
+            row::SELECT_BRIEF,
+            condition,
+            [names[0].into(), names[1].into(), before.into(), limit.into()],
+        ))
     }
 }

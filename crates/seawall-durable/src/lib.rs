@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use seawall::write::LedgerError;
 
-pub use background::{Background, Routes};
+pub use background::Background;
 pub use circuits::{CircuitAction, CircuitOrder};
 pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest};
 pub use location::Location;

@@ -6,7 +6,7 @@ use seawall::{Certainty, Entity};
 
 use crate::database::{Row, Value, damaged};
 
-/// The columns, less the two snapshots, in the order of [`encode`] and [`decode`].
+/// The columns, less the response, in the order of [`encode`] and [`decode`].
 macro_rules! columns {
     () => {
         "attempt_id, generation, created_at, twin, tenant_id, external_system, operation, idempotency_key, \
@@ -16,21 +16,19 @@ macro_rules! columns {
 }
 
 /// Selects whole records. Only these may be changed and stored again.
-pub(crate) const SELECT: &str =
-    concat!("SELECT ", columns!(), ", request_snapshot, response_snapshot FROM external_call_attempt");
-/// Selects records without their snapshots, for lists.
+pub(crate) const SELECT: &str = concat!("SELECT ", columns!(), ", response_snapshot FROM external_call_attempt");
+/// Selects records without their responses, for lists.
 pub(crate) const SELECT_BRIEF: &str = concat!("SELECT ", columns!(), " FROM external_call_attempt");
 pub(crate) const INSERT: &str =
-    concat!("INSERT INTO external_call_attempt (", columns!(), ", request_snapshot, response_snapshot) VALUES ");
+    concat!("INSERT INTO external_call_attempt (", columns!(), ", response_snapshot) VALUES ");
 pub(crate) const INSERT_END: &str = " ON CONFLICT DO NOTHING RETURNING attempt_id";
 pub(crate) const UPDATE: &str = "UPDATE external_call_attempt SET generation = column2, twin = column4, \
     operation = column7, business_entity_type = column9, business_entity_id = column10, correlation_id = column11, \
     status = column12, outcome = column13, request_hash = column14, updated_at = column15, timeout_at = column16, \
-    due_at = column17, expires_at = column18, detail = column19, request_snapshot = column20, \
-    response_snapshot = column21 FROM (VALUES ";
+    due_at = column17, expires_at = column18, detail = column19, response_snapshot = column20 FROM (VALUES ";
 /// `created_at` tells a record from an earlier one with its id that retention has removed.
 pub(crate) const UPDATE_END: &str = ") AS changed WHERE attempt_id = column1 AND generation = column2 - 1 AND created_at = column3 RETURNING attempt_id";
-pub(crate) const ONE_ROW: &str = "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
+pub(crate) const ONE_ROW: &str = "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
 
 pub(crate) fn document(value: &impl serde::Serialize) -> Result<String, LedgerError> {
     serde_json::to_string(value).map_err(damaged)
@@ -58,7 +56,6 @@ pub(crate) fn encode(attempt: &Attempt) -> Result<Vec<Value>, LedgerError> {
         attempt.due_at.into(),
         attempt.expires_at.into(),
         document(&attempt.detail)?.into(),
-        attempt.request.clone().into(),
         attempt.response.clone().into(),
     ])
 }
@@ -89,7 +86,7 @@ pub(crate) fn decode(mut row: Row) -> Result<Attempt, LedgerError> {
         due_at: row.maybe_integer().map(Timestamp),
         expires_at: row.maybe_integer().map(Timestamp),
         detail: row.document()?,
-        request: row.maybe_blob(),
+        request: None,
         response: row.maybe_blob(),
     })
 }

@@ -47,6 +47,7 @@ on_every_ledger!(
     only_the_next_generation_is_stored,
     of_racing_changes_one_wins,
     a_twin_is_unique,
+    a_request_is_kept_apart_until_its_write_is_settled,
     due_work_is_found_by_dependency,
     successes_are_found_latest_first
 );
@@ -97,7 +98,6 @@ async fn a_record_comes_back_whole(one: Node, other: Node) {
         status: Status::Reconciled,
         certainty: Certainty::Rejected,
         twin: Some(Uuid::max()),
-        request: Some("".into()),
         response: Some(Vec::from_iter((0..=255).cycle().take(1 << 20)).into()),
         due_at: Some(Timestamp(i64::MAX)),
         expires_at: Some(Timestamp(-1)),
@@ -155,6 +155,25 @@ async fn of_racing_changes_one_wins(one: Node, other: Node) {
     }
 }
 
+async fn a_request_is_kept_apart_until_its_write_is_settled(one: Node, other: Node) {
+    let with = |generation, request: Option<&'static str>, certainty| {
+        let detail = Detail { has_request: true, summary: request.unwrap_or_default().into(), ..Default::default() };
+        Attempt { generation, request: request.map(Into::into), certainty, detail, ..record(1) }
+    };
+    let (unknown, applied) = (Certainty::Unknown, Certainty::Applied);
+    for (change, kept) in [
+        (with(1, Some("first"), unknown), Some("first")),
+        (with(1, Some("a rival's"), unknown), Some("first")),
+        (with(1, None, applied), Some("first")),
+        (with(2, None, unknown), Some("first")),
+        (with(3, None, applied), None),
+    ] {
+        put(&one, &change).await;
+        assert_eq!(other.request(change.id).await.unwrap(), kept.map(Into::into));
+        assert_eq!(other.get(change.id).await.unwrap().unwrap().request, None);
+    }
+}
+
 async fn a_twin_is_unique(one: Node, other: Node) {
     let twin = |number| Attempt { twin: Some(Uuid::max()), ..record(number) };
     assert_eq!([put(&one, &twin(1)).await, put(&other, &twin(2)).await], [true, false]);
@@ -201,7 +220,7 @@ async fn successes_are_found_latest_first(one: Node, other: Node) {
     ] {
         assert!(put(&one, &attempt).await);
     }
-    assert_eq!(numbers(other.successes(&record(0), Timestamp(8), 2).await.unwrap()), [3, 2]);
+    assert_eq!(numbers(other.successes(["pay", "charge"], Timestamp(8), 2).await.unwrap()), [3, 2]);
 }
 
 #[tokio::test]

@@ -23,6 +23,8 @@ use crate::listener::Caller;
 
 /// How long a connection may wait for a request's head. That includes lying idle between two requests.
 const HEAD_TIME: Duration = Duration::from_secs(120);
+/// At a shutdown, how long a new connection may take to finish its first head.
+const FIRST_HEAD_TIME_AT_STOP: Duration = Duration::from_secs(1);
 const LARGEST_HEAD: usize = 64 << 10;
 /// How long a caller may leave its answer unread.
 #[cfg(target_os = "linux")]
@@ -55,7 +57,11 @@ where
             Some(ended) => ended,
             None => {
                 connection.as_mut().graceful_shutdown();
-                connection.await
+                match timeout(FIRST_HEAD_TIME_AT_STOP, connection.as_mut()).await {
+                    Ok(ended) => ended,
+                    Err(_) if has_request.load(Relaxed) => connection.await,
+                    Err(_) => return,
+                }
             }
         }
     };

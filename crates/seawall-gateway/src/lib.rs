@@ -124,7 +124,8 @@ impl Gateway {
             tokio::spawn(connection::serve(caller, service.clone(), CancellationToken::new()));
         }));
         tasks.spawn(policy.clone().watch());
-        let background = Background::start(store, writes, policy.clone());
+        writes.add_routes(policy.clone());
+        let background = Background::start(store, writes);
         tracing::info!(%listen, %admin, store = %settings.store, workers = settings.workers, "listening");
         let drain_delay = options.drain_delay;
         Ok(Self { listen, admin, policy, console, drain_delay, stop_accepting, workers, background, _tasks: tasks })

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
+use seawall::write::{Routes, Tender};
 use seawall::{Engine, Policy};
 use seawall_config::{Config, ConfigError, GatewaySettings, Purpose};
-use seawall_durable::Routes;
-use seawall_http::{Dependencies, Route, SetupError};
+use seawall_http::{Dependencies, SetupError};
 use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -135,9 +135,7 @@ impl LivePolicy {
 }
 
 impl Routes for LivePolicy {
-    type Route = Route;
-
-    fn route(&self, dependency: &str, operation: &str) -> Option<Route> {
+    fn route(&self, dependency: &str, operation: &str) -> Option<Box<dyn Tender>> {
         self.current.load().dependencies.route(dependency, operation)
     }
 }

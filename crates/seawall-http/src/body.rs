@@ -9,6 +9,7 @@ use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use seawall::bulkhead::OwnedPermit;
+use seawall::write::Receipt;
 use seawall::{Code, Failure};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
@@ -33,7 +34,8 @@ pub(crate) struct Stream {
     silence: Pin<Box<Sleep>>,
     is_waiting: bool,
     connection: Option<Connection>,
-    _permit: OwnedPermit,
+    permit: Option<OwnedPermit>,
+    receipt: Option<Receipt>,
 }
 
 /// Why a streaming answer broke off.
@@ -54,13 +56,7 @@ impl<T: Into<Bytes>> From<T> for Body {
 }
 
 impl Body {
-    pub(crate) fn streaming(
-        start: Bytes,
-        incoming: Incoming,
-        idle_timeout: Duration,
-        connection: Connection,
-        permit: OwnedPermit,
-    ) -> Self {
+    pub(crate) fn streaming(start: Bytes, incoming: Incoming, idle_timeout: Duration, connection: Connection) -> Self {
         let silence = Box::pin(sleep(idle_timeout));
         let rest = Stream {
             incoming,
@@ -68,9 +64,25 @@ impl Body {
             silence,
             is_waiting: false,
             connection: Some(connection),
-            _permit: permit,
+            permit: None,
+            receipt: None,
         };
         Self { start, rest: Some(Box::new(rest)) }
+    }
+
+    /// Keeps a place in the bulkhead for as long as it streams.
+    pub(crate) fn hold(&mut self, permit: impl FnOnce() -> OwnedPermit) {
+        if let Some(rest) = &mut self.rest {
+            rest.permit = Some(permit());
+        }
+    }
+
+    /// Signs `receipt` when its last byte is on its way to the caller, and never if it breaks off.
+    pub(crate) fn sign_at_end(&mut self, receipt: Receipt) {
+        match &mut self.rest {
+            Some(rest) => rest.receipt = Some(receipt),
+            None => receipt.sign(),
+        }
     }
 
     /// All of it, unless it is streaming.
@@ -85,6 +97,7 @@ impl Stream {
             self.is_waiting = false;
             if frame.is_none() || self.incoming.is_end_stream() && !matches!(frame, Some(Err(_))) {
                 self.connection.take().into_iter().for_each(Connection::put_back);
+                self.receipt.take().into_iter().for_each(Receipt::sign);
             }
             return Poll::Ready(frame.map(|frame| frame.map_err(BodyError::from)));
         }

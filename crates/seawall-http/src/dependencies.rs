@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use http::{HeaderMap, Method};
-use seawall::{Engine, PolicyError};
-use seawall_config::{Config, Endpoint, KeyPlace, OAuth2, OTHER_READS, OTHER_WRITES, Transport, lookup_operation};
+use seawall::write::Tender;
+use seawall::{Digester, Engine, PolicyError};
+use seawall_config::{Config, Endpoint, KeyPlace, OAuth2, OTHER_READS, OTHER_WRITES, Transport};
 use url::Url;
 
 use crate::client::{Origin, TlsConfigs, Tokens};
-use crate::headers::IDEMPOTENCY_KEY;
 use crate::last_known::Memory;
 use crate::message::Message;
 use crate::router::Router;
@@ -117,12 +117,10 @@ impl Dependencies {
         let mut targets = HashMap::<String, Vec<Arc<Target>>>::default();
         for (endpoint, (origin, tokens)) in config.endpoints.iter().zip(connections) {
             let Some(operation) = engine.operation(&endpoint.dependency, &endpoint.operation) else { continue };
-            let lookups = engine.operation(&endpoint.dependency, &lookup_operation(&endpoint.operation));
             let target = Target {
                 destination: destination(endpoint),
                 endpoint: endpoint.clone(),
                 operation,
-                lookups,
                 origin,
                 tokens,
                 memory: memory.clone(),
@@ -139,19 +137,22 @@ impl Dependencies {
     }
 
     /// An operation by its names, for the background.
-    pub fn route(&self, dependency: &str, operation: &str) -> Option<Route> {
-        self.get(dependency)?.by_name.get(operation).cloned().map(Route)
+    pub fn route(&self, dependency: &str, operation: &str) -> Option<Box<dyn Tender>> {
+        Some(Box::new(Route(self.get(dependency)?.by_name.get(operation)?.clone())))
     }
 }
 
 /// A write that is sent again must reach the same place with its key in the same place, or it is not deduplicated.
+/// The path may hold a secret, so only a digest of it is stored.
 fn destination(endpoint: &Endpoint) -> String {
+    let mut digester = Digester::new("seawall destination");
+    digester.field(endpoint.url.path().trim_end_matches('/'));
     match &endpoint.key {
-        KeyPlace::Header(name) if name == IDEMPOTENCY_KEY => endpoint.url.to_string(),
-        KeyPlace::Header(name) => format!("{} (key: header {name})", endpoint.url),
-        KeyPlace::Json(pointer) => format!("{} (key: json {pointer})", endpoint.url),
-        KeyPlace::Form(field) => format!("{} (key: form {field})", endpoint.url),
-    }
+        KeyPlace::Header(name) => digester.field("header").field(name),
+        KeyPlace::Json(pointer) => digester.field("json").field(pointer),
+        KeyPlace::Form(field) => digester.field("form").field(field),
+    };
+    format!("{} {:08x}", endpoint.url.origin().ascii_serialization(), digester.uuid().as_fields().0)
 }
 
 /// `None` for a dependency that has no URL of its own.

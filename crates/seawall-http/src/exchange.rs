@@ -71,8 +71,8 @@ impl<T: Deref<Target = Target> + Sync> Call for Exchange<T> {
             let _fuse = (self.errand == Errand::Write).then(|| connection.forbid_writing_after(wire.remaining()));
             wire.sending()?;
             connections_tried += 1;
-            let answer = match connection.send(request).await {
-                Ok(answer) => self.receive(answer, connection, wire).await?,
+            let mut answer = match connection.send(request).await {
+                Ok(answer) => self.receive(answer, connection).await?,
                 Err(SendError::Untouched(_)) if connections_tried < MOST_CONNECTIONS_TRIED => continue,
                 Err(SendError::Untouched(cause)) => return Err(Fault::unsent(cause)),
                 Err(SendError::Failed(fault)) => return Err(fault),
@@ -81,6 +81,10 @@ impl<T: Deref<Target = Target> + Sync> Call for Exchange<T> {
             let is_unauthorized =
                 answer.status() == StatusCode::UNAUTHORIZED && verdict.certainty == Certainty::NotApplied;
             if !is_unauthorized || bearer.is_none() || refused_token.is_some() {
+                // An answer that may be retried would hold its place through the backoff.
+                if !verdict.transient {
+                    answer.body_mut().hold(|| wire.keep_permit());
+                }
                 return Ok(Reply::new(answer, verdict));
             }
             refused_token = bearer;
@@ -135,12 +139,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
         }
     }
 
-    async fn receive(
-        &self,
-        answer: http::Response<Incoming>,
-        connection: Connection,
-        wire: &Wire<'_>,
-    ) -> Result<Response, Fault> {
+    async fn receive(&self, answer: http::Response<Incoming>, connection: Connection) -> Result<Response, Fault> {
         let (mut head, mut incoming) = answer.into_parts();
         if head.headers.contains_key(TRANSFER_ENCODING) {
             head.headers.remove(CONTENT_LENGTH);
@@ -151,7 +150,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
         while !incoming.is_end_stream() {
             if limit == 0 || gathered.len() > limit {
                 let idle_timeout = self.target.endpoint.idle_timeout.unwrap_or(self.target.operation.policy().timeout);
-                let body = Body::streaming(gathered.finish(), incoming, idle_timeout, connection, wire.keep_permit());
+                let body = Body::streaming(gathered.finish(), incoming, idle_timeout, connection);
                 return Ok(Response::from_parts(head, body));
             }
             match incoming.frame().await {

@@ -1,9 +1,7 @@
 //! The headers that Seawall gives a meaning to, and those that it must not pass on or store.
 #![allow(missing_docs)]
 
-use http::header::{
-    AUTHORIZATION, CONNECTION, COOKIE, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
-};
+use http::header::{CONNECTION, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub const ACTOR: HeaderName = HeaderName::from_static("x-actor-id");
@@ -50,10 +48,24 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
 
 /// Whether a header's name says that it holds a secret. Such a header is never stored.
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
-    const SIGNS: [&str; 7] = ["api-key", "apikey", "api_key", "subscription-key", "secret", "password", "signature"];
-    [AUTHORIZATION, COOKIE].contains(name)
-        || name.as_str().ends_with("-token")
-        || SIGNS.iter().any(|sign| name.as_str().contains(sign))
+    const SIGNS: [&str; 13] = [
+        "auth",
+        "authorization",
+        "authentication",
+        "apikey",
+        "cookie",
+        "credential",
+        "credentials",
+        "jwt",
+        "password",
+        "secret",
+        "session",
+        "signature",
+        "token",
+    ];
+    const PLAIN_KEYS: [&str; 7] = ["idempotency", "idempotent", "partition", "routing", "shard", "cache", "surrogate"];
+    let has = |words: &[&str]| name.as_str().split(['-', '_']).any(|part| words.contains(&part));
+    has(&SIGNS) || has(&["key"]) && !has(&PLAIN_KEYS)
 }
 
 /// The media type, in lower case and without its parameters.

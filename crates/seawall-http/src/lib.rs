@@ -30,7 +30,9 @@ pub use dependencies::{Dependencies, Dependency, SetupError};
 pub use exchange::Outbound;
 pub use key::key_in_header;
 pub use problem::{Problem, json_response, status_url};
-pub use target::{Route, Target};
+pub use target::Target;
+
+use crate::target::Route;
 
 /// What a caller is answered with.
 pub type Response = http::Response<Body>;

@@ -76,14 +76,17 @@ impl Recoverable for Route {
         &self.0.destination
     }
 
-    fn request(&self, attempt: &Attempt) -> Option<Self::Request> {
-        let request = snapshot::decode_request(attempt.request.as_ref()?)?;
+    fn predecessor(&self) -> Option<&str> {
+        Some(seawall_config::OTHER_WRITES)
+    }
+
+    fn request(&self, encoded: &bytes::Bytes) -> Option<Self::Request> {
+        let request = snapshot::decode_request(encoded)?;
         Some(Exchange { target: self.0.clone(), request, errand: Errand::Write })
     }
 
-    fn lookup(&self, attempt: &Attempt) -> Result<(Arc<Operation>, Question), String> {
-        let (lookup, operation) =
-            self.0.endpoint.lookup.as_ref().zip(self.0.lookups.clone()).ok_or("its operation has no lookup")?;
+    fn lookup(&self, attempt: &Attempt) -> Result<Question, String> {
+        let lookup = self.0.endpoint.lookup.as_ref().ok_or("its operation has no lookup")?;
         let mut request = Outbound {
             method: lookup.method.clone(),
             target: self.0.fill(&lookup.target, attempt)?,
@@ -102,7 +105,7 @@ impl Recoverable for Route {
         ] {
             value.inspect(|value| headers::set_text(&mut request.headers, name, value));
         }
-        Ok((operation, Question(Exchange { target: self.0.clone(), request, errand: Errand::Lookup })))
+        Ok(Question(Exchange { target: self.0.clone(), request, errand: Errand::Lookup }))
     }
 }
 

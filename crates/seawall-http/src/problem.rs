@@ -53,7 +53,11 @@ fn status_of(code: Code) -> StatusCode {
         Code::Unauthorized => StatusCode::UNAUTHORIZED,
         Code::Forbidden => StatusCode::FORBIDDEN,
         Code::UnknownDependency | Code::NotFound => StatusCode::NOT_FOUND,
-        Code::RequestInProgress | Code::AlreadyApplied | Code::Conflict => StatusCode::CONFLICT,
+        Code::RequestInProgress
+        | Code::AlreadyApplied
+        | Code::Conflict
+        | Code::ConcurrentModification
+        | Code::Contention => StatusCode::CONFLICT,
         Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::IdempotencyKeyReused | Code::DependencyRejected => StatusCode::UNPROCESSABLE_ENTITY,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
@@ -113,6 +117,9 @@ impl<'a> Problem<'a> {
         response.headers_mut().insert(ERROR, HeaderValue::from_static(code.as_str()));
         if let Some(wait) = self.failure.retry_after() {
             response.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
+        }
+        if self.failure.is_retried() {
+            response.headers_mut().insert(headers::RETRIED, headers::TRUE);
         }
         if let Some(outcome) = self.outcome {
             mark_outcome(&mut response, outcome, self.attempt);

@@ -1,9 +1,10 @@
 //! Requests and answers as the ledger stores them: a first line, header lines, an empty line and the body.
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, SET_COOKIE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::headers::is_credential;
 use crate::{Outbound, Response};
 
 fn encode(first_line: &str, headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool, body: &[u8]) -> Bytes {
@@ -26,11 +27,10 @@ fn decode(stored: &Bytes) -> Option<(&str, HeaderMap, Bytes)> {
     Some((first_line, lines.map(header).collect::<Option<_>>()?, stored.slice(end + 2..)))
 }
 
-/// An answer without its cookies. With no `body`, the headers that describe one go too.
+/// An answer without its cookies and other credentials. With no `body`, the headers that describe one go too.
 pub(crate) fn encode_answer(answer: &Response, body: Option<&[u8]>) -> Bytes {
     let keep = |name: &HeaderName| {
-        ![SET_COOKIE, AUTHORIZATION].contains(name)
-            && (body.is_some() || ![CONTENT_LENGTH, CONTENT_ENCODING].contains(name))
+        !is_credential(name) && (body.is_some() || ![CONTENT_LENGTH, CONTENT_ENCODING].contains(name))
     };
     encode(answer.status().as_str(), answer.headers(), keep, body.unwrap_or_default())
 }

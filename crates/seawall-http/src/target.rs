@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::header::{AGE, CONTENT_LENGTH, EXPECT, HOST, VIA};
 use http::{HeaderMap, HeaderValue, Method};
 use seawall::write::{Key, Writes};
-use seawall::{Answer, Called, Code, Context, Degraded, Effect, Failure, Operation, Outcome};
+use seawall::{Called, Code, Context, Degraded, Effect, Failure, Operation, Outcome, Read};
 use seawall_config::{Endpoint, KeyPlace};
 use uuid::Uuid;
 
@@ -22,15 +22,13 @@ pub struct Target {
     /// What the ledger knows as the target of its writes.
     pub(crate) destination: String,
     pub(crate) operation: Arc<Operation>,
-    /// The read that its lookups count as.
-    pub(crate) lookups: Option<Arc<Operation>>,
     pub(crate) origin: Arc<Origin>,
     pub(crate) tokens: Option<Arc<Tokens>>,
     pub(crate) memory: Arc<Memory>,
 }
 
 /// A [`Target`] as the background uses it.
-pub struct Route(pub(crate) Arc<Target>);
+pub(crate) struct Route(pub(crate) Arc<Target>);
 
 impl Outbound {
     /// A caller's request, made ready to pass on. `headers` must be rid of those that concern one hop.
@@ -80,9 +78,9 @@ impl Target {
         let exchange = Exchange { target: self.as_ref(), request, errand: Errand::Repeatable };
         let last_known = Recollection { target: self, context, request: &exchange.request };
         match self.operation.read(context, &exchange, &last_known).await {
-            Answer::Fresh(called) => self.fresh(context, called),
-            Answer::Degraded(old) => degraded(old),
-            Answer::Miss(reason) => {
+            Read::Fresh(called) => self.fresh(context, called),
+            Read::Degraded(old) => degraded(old),
+            Read::Miss(reason) => {
                 let failure =
                     Failure::new(Code::NotFound, "the cache failed, which counts as a miss; ask the source of truth");
                 let mut response = self.problem(&Problem::new(&failure, &context.correlation_id));

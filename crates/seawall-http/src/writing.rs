@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderName, HeaderValue, StatusCode};
 use seawall::write::{Key, WriteCall, WriteRequest, WriteResult, Writes, Written};
-use seawall::{Certainty, Code, Context, Digest, Failure, Reconcile};
+use seawall::{Certainty, Code, Context, Digest, Failure, Reconcile, Text};
 use seawall_config::KeyPlace;
 
 use crate::exchange::{Errand, Exchange};
@@ -26,6 +26,10 @@ impl WriteCall for Exchange<Arc<Target>> {
         (body.is_some() || certainty == Certainty::Rejected)
             .then(|| snapshot::encode_answer(answer, body.map(AsRef::as_ref)))
     }
+}
+
+fn summary(request: &Outbound) -> Text {
+    request.method.as_str().chars().chain([' ']).chain(request.path().chars()).take(LONGEST_SUMMARY).collect()
 }
 
 fn prefers_async(request: &Outbound) -> bool {
@@ -83,7 +87,7 @@ impl Target {
         let policy = &self.operation.policy().write;
         let queue = policy.may_queue && prefers_async(&request);
         let own_credential = self.own_credential(&request);
-        let content = match own_credential.filter(|_| queue) {
+        let content = match request.headers.keys().find(|name| queue && self.is_credential(name)) {
             None => self.content(&request).await,
             Some(name) => Err(Failure::invalid(format!(
                 "an async request is sent later with the policy's credentials only, so it cannot carry {name}"
@@ -105,14 +109,8 @@ impl Target {
             key,
             content,
             target: self.destination.as_str().into(),
-            summary: request
-                .method
-                .as_str()
-                .chars()
-                .chain([' '])
-                .chain(request.path().chars())
-                .take(LONGEST_SUMMARY)
-                .collect(),
+            summary: summary(&request),
+            reconcile: None,
             reference: self.reference(&request),
             encoded: may_be_sent_later.then(|| snapshot::encode_request(&request, is_stored)),
             own_credentials,
@@ -130,13 +128,18 @@ impl Target {
         key: Option<Key>,
         request: &Outbound,
     ) -> Option<Response> {
-        let write = WriteRequest { key, content: self.content(request).await.ok()?, ..Default::default() };
+        let write = WriteRequest {
+            key,
+            content: self.content(request).await.ok()?,
+            summary: summary(request),
+            ..Default::default()
+        };
         Some(self.answer(context, writes.recall(&self.operation, context, &write).await?))
     }
 
     fn answer(&self, context: &Context, written: Written<Response>) -> Response {
         let is_retried = written.is_retried_failure();
-        let Written { result, outcome, attempt, .. } = written;
+        let Written { result, outcome, attempt, receipt, .. } = written;
         let problem = |failure: &Failure| {
             self.problem(&Problem { failure, correlation_id: &context.correlation_id, outcome: Some(outcome), attempt })
         };
@@ -156,6 +159,7 @@ impl Target {
             }
             WriteResult::Failed(failure) => problem(&failure),
         };
+        receipt.into_iter().for_each(|receipt| response.body_mut().sign_at_end(receipt));
         mark_outcome(&mut response, outcome, attempt);
         if is_retried {
             response.headers_mut().insert(RETRIED, TRUE);

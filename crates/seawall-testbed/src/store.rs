@@ -101,8 +101,9 @@ impl TestStore {
             return files.into_iter().any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()));
         }
         let hex = String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
-        let rows =
-            self.sql("SELECT a::text FROM external_call_attempt a UNION ALL SELECT f::text FROM seawall_fallout f");
+        let rows = ["external_call_attempt", "seawall_fallout", "seawall_request"]
+            .map(|table| self.sql(&format!("SELECT t::text FROM {table} t")))
+            .concat();
         rows.iter().any(|row| row.contains(text) || row.contains(&hex))
     }
 }

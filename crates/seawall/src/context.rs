@@ -48,6 +48,11 @@ impl TimeoutBudget {
         self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
+    /// This budget, or `limit` from now if that ends first.
+    pub fn at_most(self, limit: Duration) -> Self {
+        Self { deadline: self.deadline.into_iter().chain(Self::from_now(limit).deadline).min() }
+    }
+
     /// Fails with [`Code::Timeout`] once the budget is spent. `step` names the work that was about to start.
     pub fn check(self, step: &str) -> Result<(), Failure> {
         match self.remaining() {

@@ -3,6 +3,8 @@
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
+use crate::{Code, Failure};
+
 /// A SHA-256 value.
 pub type Digest = [u8; 32];
 
@@ -37,6 +39,14 @@ impl Digester {
         let digest = self.finish();
         uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
     }
+}
+
+/// A digest of a value's JSON, whatever the order of its maps. `name` says what the value is for.
+pub fn digest_of(name: &str, value: &impl serde::Serialize) -> Result<Digest, Failure> {
+    let mut value = serde_json::to_value(value)
+        .map_err(|error| Failure::new(Code::Internal, format!("a request is not JSON: {error}")))?;
+    value.sort_all_objects();
+    Ok(Digester::new("seawall value").field(name).field(value.to_string()).finish())
 }
 
 #[cfg(test)]

@@ -12,11 +12,14 @@ use crate::circuit::{Circuit, CircuitReport, Forced, Switch};
 use crate::clock::Clock;
 use crate::limiter::Limiter;
 use crate::retry_budget::RetryBudget;
-use crate::stats::{RateLimitRefusal, RateLimitRefusals};
+use crate::stats::{RateLimitRefusal, RateLimitRefusals, Timing};
 use crate::{
-    BreakerChoice, BreakerPolicy, BulkheadChoice, BulkheadPolicy, DependencyPolicy, Moment, Operation, OperationPolicy,
-    Policy, RateLimit,
+    BreakerChoice, BreakerPolicy, BulkheadChoice, BulkheadPolicy, DependencyPolicy, Effect, Handle, Moment, Operation,
+    OperationPolicy, Policy, RateLimit, Reconcile, RetryPolicy, SharedLimiter,
 };
+
+/// What a write's name is followed by in the name of its lookups.
+const LOOKUP: &str = ".lookup";
 
 /// Why a policy cannot be used.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +27,12 @@ pub enum PolicyError {
     /// A named bulkhead is not declared.
     #[error("there is no bulkhead named {0}")]
     UnknownBulkhead(String),
+    /// There is no operation of that name.
+    #[error("the policy has no operation {0}; a name is `dependency.operation`")]
+    UnknownOperation(String),
+    /// An operation is not of the kind that the code takes it for.
+    #[error("{0} is used as {1}, which the policy does not make it")]
+    WrongUse(String, &'static str),
     /// A fallback is set on a write, an idempotent call or a critical read.
     #[error("{0} has a fallback, which only a read that is not critical may have")]
     FallbackNotAllowed(String),
@@ -46,9 +55,18 @@ struct Parts {
     limiters: HashMap<(String, RateLimit), Arc<Limiter>>,
     retry_budgets: HashMap<String, Arc<RetryBudget>>,
     forced: BTreeMap<String, Forced>,
+    /// The handles that have been given out, by dependency and operation.
+    handles: HashMap<(String, String), Handle>,
+    /// The policy in force, and where its rate limits are shared.
+    policy: Policy,
+    shared_limiter: Option<Arc<dyn SharedLimiter>>,
 }
 
 impl Parts {
+    fn operation(&self, dependency: &str, name: &str) -> Option<Arc<Operation>> {
+        self.operations.get(dependency)?.get(name).cloned()
+    }
+
     fn set_switches(&self) {
         for switch in self.switches.values() {
             switch.set(self.forced.get(&switch.name).or(self.forced.get(&switch.dependency)).copied());
@@ -76,24 +94,58 @@ impl Engine {
     /// On an error nothing changes.
     pub fn reload(&self, policy: &Policy) -> Result<(), PolicyError> {
         validate(policy)?;
+        self.rebuild(&mut self.parts.write(), policy.clone());
+        Ok(())
+    }
+
+    /// Has every rate limit count across nodes, or with `None` on this node alone. Like a reload, it makes new
+    /// [`Operation`]s, which [`Handle`]s follow.
+    pub fn share_rate_limits(&self, limiter: Option<Arc<dyn SharedLimiter>>) {
         let mut parts = self.parts.write();
-        let mut builder = Builder { engine: self, policy, old: &parts, new: Parts::default() };
+        parts.shared_limiter = limiter;
+        let policy = parts.policy.clone();
+        self.rebuild(&mut parts, policy);
+    }
+
+    fn rebuild(&self, parts: &mut Parts, policy: Policy) {
+        let mut builder = Builder { engine: self, policy: &policy, old: parts, new: Parts::default() };
         for (name, dependency) in &policy.dependencies {
             builder.add_dependency(name, dependency);
         }
-        *parts = Parts { forced: parts.forced.clone(), ..builder.new };
+        let new = builder.new;
+        let Parts { forced, handles, shared_limiter, .. } = std::mem::take(parts);
+        *parts = Parts { forced, handles, shared_limiter, policy, ..new };
         parts.set_switches();
-        Ok(())
+        // The handle of an operation that is gone keeps the settings that it last had.
+        for ((dependency, name), handle) in &parts.handles {
+            parts.operation(dependency, name).into_iter().for_each(|operation| handle.set(operation));
+        }
+    }
+
+    /// A handle that follows reloads. `name` is `dependency.operation`.
+    pub fn handle(&self, name: &str) -> Result<Handle, PolicyError> {
+        let mut parts = self.parts.write();
+        let found = name.split_once('.').and_then(|(dependency, name)| parts.operation(dependency, name));
+        let operation = found.ok_or_else(|| PolicyError::UnknownOperation(name.to_owned()))?;
+        let key = (operation.dependency().to_owned(), operation.name().to_owned());
+        Ok(parts.handles.entry(key).or_insert_with(|| Handle::new(operation)).clone())
     }
 
     /// An operation under the policy now in force.
     pub fn operation(&self, dependency: &str, name: &str) -> Option<Arc<Operation>> {
-        self.parts.read().operations.get(dependency)?.get(name).cloned()
+        self.parts.read().operation(dependency, name)
     }
 
-    /// Every operation, by dependency and name.
+    /// Every operation, by dependency and name, and after each the read of its lookups if that is in use.
     pub fn operations(&self) -> Vec<Arc<Operation>> {
-        self.parts.read().operations.values().flat_map(BTreeMap::values).cloned().collect()
+        let with_lookups = |operation: &Arc<Operation>| {
+            let is_in_use = |lookups: &Arc<Operation>| {
+                operation.policy.write.reconcile == Reconcile::Lookup
+                    || lookups.stats.histogram(Timing::Call).buckets.iter().any(|&calls| calls > 0)
+            };
+            [Some(operation.clone()), operation.lookups.clone().filter(is_in_use)]
+        };
+        self.parts.read().operations.values().flat_map(BTreeMap::values).flat_map(with_lookups).flatten().collect()
     }
 
     /// Every circuit, by name. A dependency without a breaker has one too, which only an operator can open.
@@ -180,11 +232,31 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add_dependency(&mut self, dependency: &str, shared: &DependencyPolicy) {
-        let operations = shared
-            .operations
-            .iter()
-            .map(|(name, policy)| (name.clone(), Arc::new(self.operation(dependency, shared, name, policy))));
-        let operations = operations.collect();
+        let mut operations = BTreeMap::new();
+        for (name, policy) in &shared.operations {
+            let before = self.old.operation(dependency, name);
+            let mut operation = self.operation(dependency, shared, name, policy, before.as_ref());
+            if policy.effect == Effect::Write || policy.write.reconcile == Reconcile::Lookup {
+                // Reconciliation has its own backoff, so a lookup is one try.
+                let retry = RetryPolicy { max_attempts: 1, ..policy.retry };
+                let read = OperationPolicy {
+                    timeout: policy.timeout,
+                    deadline: Some(policy.timeout),
+                    slow_after: policy.slow_after,
+                    retry,
+                    ..OperationPolicy::new(Effect::Read)
+                };
+                let before = before.and_then(|before| before.lookups.clone());
+                operation.lookups = Some(Arc::new(self.operation(
+                    dependency,
+                    shared,
+                    &format!("{name}{LOOKUP}"),
+                    &read,
+                    before.as_ref(),
+                )));
+            }
+            operations.insert(name.clone(), Arc::new(operation));
+        }
         self.switch(dependency, dependency);
         self.new.operations.insert(dependency.to_owned(), operations);
     }
@@ -195,6 +267,7 @@ impl Builder<'_> {
         shared: &DependencyPolicy,
         name: &str,
         policy: &OperationPolicy,
+        predecessor: Option<&Arc<Operation>>,
     ) -> Operation {
         let own_name = format!("{dependency}.{name}");
         let breaker = match policy.breaker {
@@ -208,8 +281,10 @@ impl Builder<'_> {
             Some(choice) => self.bulkhead(&own_name, choice),
             None => self.bulkhead(dependency, &shared.bulkhead),
         };
+        // Lookups keep to the same limits in buckets of their own, so that they and the callers cannot starve each other.
+        let shared_scope = if name.ends_with(LOOKUP) { format!("{dependency}{LOOKUP}") } else { dependency.to_owned() };
         let own_limits = policy.rate_limits.iter().map(|limit| (own_name.as_str(), limit));
-        let limits = own_limits.chain(shared.rate_limits.iter().map(|limit| (dependency, limit)));
+        let limits = own_limits.chain(shared.rate_limits.iter().map(|limit| (shared_scope.as_str(), limit)));
         let mut limiters: Vec<Arc<Limiter>> = Vec::new();
         for limiter in limits.map(|(scope, limit)| self.limiter(scope, limit)) {
             // A limit that is listed twice is still one bucket, to be charged once.
@@ -219,7 +294,8 @@ impl Builder<'_> {
         }
         // A caller that is over its own limit must not even borrow a token from the limits that it shares.
         limiters.sort_by_key(|limiter| !limiter.is_keyed());
-        let predecessor = self.old.operations.get(dependency).and_then(|operations| operations.get(name));
+        let shared_limiter =
+            self.old.shared_limiter.clone().filter(|shared| !limiters.is_empty() && shared.dependency() != dependency);
         let budgets = &mut self.new.retry_budgets;
         Operation {
             dependency: dependency.into(),
@@ -229,6 +305,8 @@ impl Builder<'_> {
             circuit,
             bulkhead,
             limiters,
+            shared_limiter,
+            lookups: None,
             retry_budget: carry(&self.old.retry_budgets, budgets, dependency.to_owned(), Option::unwrap_or_default),
             stats: predecessor.map(|operation| operation.stats.clone()).unwrap_or_default(),
             rate_limit_refusals: self.engine.rate_limit_refusals.clone(),
@@ -260,7 +338,7 @@ impl Builder<'_> {
 
     fn limiter(&mut self, scope: &str, limit: &RateLimit) -> Arc<Limiter> {
         carry(&self.old.limiters, &mut self.new.limiters, (scope.to_owned(), limit.clone()), |old| {
-            old.unwrap_or_else(|| Arc::new(Limiter::new(limit)))
+            old.unwrap_or_else(|| Arc::new(Limiter::new(scope, limit)))
         })
     }
 }

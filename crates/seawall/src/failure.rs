@@ -98,6 +98,10 @@ codes! {
     RequestInProgress = "REQUEST_IN_PROGRESS", Concurrency, retryable: true, visible: true;
     /// The record has changed, or is not ready for this change.
     Conflict = "CONFLICT", Concurrency, retryable: false, visible: true;
+    /// Someone else changed it first. Read it again, and decide again.
+    ConcurrentModification = "CONCURRENT_MODIFICATION", Concurrency, retryable: false, visible: true;
+    /// A transaction kept losing to others, and was rolled back.
+    Contention = "CONTENTION", Concurrency, retryable: true, visible: true;
     /// The write was applied, but there is no genuine response to replay.
     AlreadyApplied = "ALREADY_APPLIED", Concurrency, retryable: false, visible: true;
     /// No connection, or a broken one on a call that is safe to repeat.
@@ -116,7 +120,7 @@ codes! {
     RateLimited = "RATE_LIMITED", RateLimit, retryable: true, visible: true;
     /// The ledger cannot be used, so the write was not sent.
     StoreUnavailable = "STORE_UNAVAILABLE", Infrastructure, retryable: true, visible: false;
-    /// The program misused the engine.
+    /// The program is at fault.
     Internal = "INTERNAL_ERROR", Infrastructure, retryable: false, visible: false;
 }
 
@@ -127,12 +131,13 @@ pub struct Failure {
     message: Cow<'static, str>,
     retry_after: Option<Duration>,
     dependency_status: Option<u16>,
+    is_retried: bool,
 }
 
 impl Failure {
     /// A failure whose `message` names the cause.
     pub fn new(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
-        Self { code, message: message.into(), retry_after: None, dependency_status: None }
+        Self { code, message: message.into(), retry_after: None, dependency_status: None, is_retried: false }
     }
 
     /// A [`Code::ValidationFailed`].
@@ -147,6 +152,16 @@ impl Failure {
 
     pub(crate) fn with_dependency_status(self, dependency_status: Option<u16>) -> Self {
         Self { dependency_status, ..self }
+    }
+
+    /// Says whether it has been retried already, so that a layer further up does not retry it again.
+    pub fn with_retried(self, is_retried: bool) -> Self {
+        Self { is_retried, ..self }
+    }
+
+    /// Whether it has been retried already.
+    pub fn is_retried(&self) -> bool {
+        self.is_retried
     }
 
     /// The stable name, which also gives the kind, retryability and visibility.

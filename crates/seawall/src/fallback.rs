@@ -20,7 +20,7 @@ pub trait LastKnown<T> {
 /// How a read with a fallback ended.
 #[derive(Debug)]
 #[must_use]
-pub enum Answer<T> {
+pub enum Read<T> {
     /// No fallback was used: this is the dependency's own answer, or the failure.
     Fresh(Called<T>),
     /// The read failed, and an old answer stands in.
@@ -48,6 +48,14 @@ impl<T> Degraded<T> {
         self.reason
     }
 
+    pub(crate) fn filter_map<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Option<Degraded<U>> {
+        Some(Degraded { answer: convert(self.answer)?, age: self.age, reason: self.reason })
+    }
+
+    pub(crate) fn peek(&self) -> &T {
+        &self.answer
+    }
+
     /// The old answer.
     pub fn accept_stale(self) -> T {
         self.answer
@@ -73,13 +81,13 @@ impl Operation {
         context: &Context,
         call: &C,
         last_known: &impl LastKnown<C::Answer>,
-    ) -> Answer<C::Answer> {
+    ) -> Read<C::Answer> {
         let called = self.call(context, call).await;
-        let Some(fallback) = self.policy.fallback else { return Answer::Fresh(called) };
+        let Some(fallback) = self.policy.fallback else { return Read::Fresh(called) };
         let now = self.clock.now();
         let stand_in = match (fallback, technical_failure(&called)) {
-            (Fallback::SourceOfTruth, None) => return Answer::Fresh(called),
-            (Fallback::SourceOfTruth, Some(reason)) => Some(Answer::Miss(reason)),
+            (Fallback::SourceOfTruth, None) => return Read::Fresh(called),
+            (Fallback::SourceOfTruth, Some(reason)) => Some(Read::Miss(reason)),
             (Fallback::LastKnown(_), None) => {
                 match &called.result {
                     Ok(reply) if reply.verdict.certainty == Certainty::Applied => {
@@ -88,15 +96,15 @@ impl Operation {
                     Ok(reply) if reply.verdict.blames_request && !reply.verdict.transient => last_known.forget(),
                     _ => {}
                 }
-                return Answer::Fresh(called);
+                return Read::Fresh(called);
             }
             (Fallback::LastKnown(max_age), Some(reason)) => last_known
                 .recall()
                 .map(|(answer, kept_at)| Degraded { answer, age: now - kept_at, reason })
                 .filter(|old| old.age <= max_age)
-                .map(Answer::Degraded),
+                .map(Read::Degraded),
         };
         self.stats.count(if stand_in.is_some() { Count::FallbackUsed } else { Count::FallbackEmpty });
-        stand_in.unwrap_or(Answer::Fresh(called))
+        stand_in.unwrap_or(Read::Fresh(called))
     }
 }

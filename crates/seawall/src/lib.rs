@@ -7,23 +7,32 @@
 //!                                                       └► breaker ► bulkhead ► timeout ► send ► classify
 //! ```
 //!
-//! ```
-//! use seawall::{Context, Effect, Engine, OperationPolicy, Policy, Reply, Try, Verdict};
+//! Most programs want [`typed`] calls. A protocol of its own implements [`Call`].
 //!
+//! ```
+//! use seawall::typed::Trouble;
+//! use seawall::{Context, Effect, Engine, OperationPolicy, Policy};
+//!
+//! # async fn fetch_name(_: u32) -> std::io::Result<String> { Ok("Zoë".into()) }
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let engine = Engine::new(&Policy::single("crm", "person", OperationPolicy::new(Effect::Read)))?;
-//! let person = engine.operation("crm", "person").ok_or("no such operation")?;
-//!
-//! let fetch = |_: Try| async { Ok(Reply::new("Zoë", Verdict::APPLIED)) };
-//! assert_eq!(person.call(&Context::default(), &fetch).await.result?.answer, "Zoë");
+//! let engine = Engine::new(&Policy::single("crm", "name", OperationPolicy::new(Effect::Read)))?;
+//! let names = engine.read("crm.name")?;
+//! let name = names.call(&Context::default(), |_| async { fetch_name(7).await.map_err(Trouble::transient) }).await?;
+//! # assert_eq!(name, "Zoë");
 //! # Ok(())
 //! # }
 //! ```
 
 pub mod breaker;
 pub mod bulkhead;
+pub mod event;
+pub mod lanes;
 pub mod stats;
+#[cfg(feature = "testing")]
+pub mod testing;
+pub mod tower;
+pub mod typed;
 pub mod write;
 
 mod backoff;
@@ -37,11 +46,13 @@ mod engine;
 mod failure;
 mod fallback;
 mod gate;
+mod handle;
 mod limiter;
 mod operation;
 mod policy;
 mod report;
 mod retry_budget;
+mod shared_limit;
 mod slots;
 mod tries;
 mod verdict;
@@ -50,10 +61,15 @@ pub use call::{Call, Called, Fault, Reply, Try, Wire};
 pub use circuit::{CircuitReport, Forced};
 pub use clock::Moment;
 pub use context::{Context, Entity, Text, TimeoutBudget};
-pub use digest::{Digest, Digester};
+pub use digest::{Digest, Digester, digest_of};
 pub use engine::{Engine, PolicyError};
 pub use failure::{Code, Failure, FailureKind};
-pub use fallback::{Answer, Degraded, LastKnown};
+pub use fallback::{Degraded, LastKnown, Read};
+pub use handle::Handle;
 pub use operation::Operation;
 pub use policy::*;
+pub use shared_limit::{SharedBucket, SharedLimiter, SharedRefusal};
 pub use verdict::{Certainty, Health, Outcome, Verdict};
+
+/// A boxed future, as the traits for what lies outside return it.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::clock::nanos;
 use crate::slots::Slots;
-use crate::{Context, Dimension, Moment, RateLimit};
+use crate::{Context, Digester, Dimension, Moment, RateLimit, SharedBucket};
 
 /// Threads reach a bucket in another order than they read the clock. This much of that refuses nobody.
 const CLOCK_SLACK_NANOS: u64 = 20_000_000;
@@ -26,6 +26,8 @@ enum Buckets {
 
 #[derive(Debug)]
 pub(crate) struct Limiter {
+    /// Names the limit, the same on every node.
+    name: String,
     by: Vec<Dimension>,
     nanos_per_call: u64,
     capacity_nanos: u64,
@@ -41,32 +43,62 @@ pub(crate) struct Subject<'a> {
 
 struct Key<'a>(&'a [Dimension], Subject<'a>);
 
+impl<'a> Subject<'a> {
+    /// An entity has two parts. What a call lacks is empty.
+    fn values(self, dimension: Dimension) -> [&'a str; 2] {
+        let context = self.context;
+        let value = match dimension {
+            Dimension::Tenant => context.tenant.as_deref(),
+            Dimension::Operation => Some(self.operation),
+            Dimension::Client => context.client.as_deref(),
+            Dimension::Role => context.role.as_deref(),
+            Dimension::Actor => context.actor.as_deref(),
+            Dimension::Entity => return context.entity.as_ref().map_or(["", ""], |entity| [&entity.kind, &entity.id]),
+        };
+        [value.unwrap_or_default(), ""]
+    }
+}
+
 impl Hash for Key<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Subject { context, operation } = self.1;
-        for dimension in self.0 {
-            match dimension {
-                Dimension::Tenant => context.tenant.hash(state),
-                Dimension::Operation => operation.hash(state),
-                Dimension::Client => context.client.hash(state),
-                Dimension::Role => context.role.hash(state),
-                Dimension::Actor => context.actor.hash(state),
-                Dimension::Entity => context.entity.hash(state),
-            }
-        }
+        self.0.iter().for_each(|&dimension| self.1.values(dimension).hash(state));
     }
 }
 
 impl Limiter {
-    pub fn new(policy: &RateLimit) -> Self {
+    pub fn new(scope: &str, policy: &RateLimit) -> Self {
         let nanos_per_call = nanos(policy.per).div_ceil(policy.limit.max(1).into()).max(1);
         let slack = CLOCK_SLACK_NANOS.min(nanos_per_call / 2);
         Self {
+            name: format!("{scope}:{}:{}:{:?}", policy.limit, policy.per.as_millis(), policy.by),
             by: policy.by.clone(),
             nanos_per_call,
             capacity_nanos: nanos_per_call.saturating_mul(policy.limit.into()).saturating_add(slack),
             buckets: if policy.by.is_empty() { Buckets::One(Default::default()) } else { Buckets::Keyed(Slots::new()) },
         }
+    }
+
+    /// The subject's bucket, as all nodes know it.
+    pub fn shared_bucket(&self, subject: Subject<'_>) -> SharedBucket {
+        let mut key = Digester::new(&self.name);
+        for dimension in &self.by {
+            subject.values(*dimension).into_iter().for_each(|value| _ = key.field(value));
+        }
+        SharedBucket {
+            key: key.uuid(),
+            refill: Duration::from_nanos(self.nanos_per_call),
+            capacity: Duration::from_nanos(self.capacity_nanos),
+        }
+    }
+
+    pub fn refund(&self, subject: Subject<'_>, now: Moment) {
+        self.bucket(subject, now).update(Relaxed, Relaxed, |full| full.saturating_sub(self.nanos_per_call));
+    }
+
+    /// Empties the subject's bucket so far that its next token comes in `wait`.
+    pub fn block(&self, subject: Subject<'_>, wait: Duration, now: Moment) {
+        let full_at = (now + wait).0.saturating_add(self.capacity_nanos) - self.nanos_per_call.min(self.capacity_nanos);
+        self.bucket(subject, now).store(full_at, Relaxed);
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -107,7 +139,7 @@ pub(crate) fn take_all(limiters: &[Arc<Limiter>], subject: Subject<'_>, now: Mom
     for (index, limiter) in limiters.iter().enumerate() {
         if let Err(wait) = limiter.take(limiter.bucket(subject, now), now) {
             for paid in &limiters[..index] {
-                paid.bucket(subject, now).update(Relaxed, Relaxed, |full| full.saturating_sub(paid.nanos_per_call));
+                paid.refund(subject, now);
             }
             return Err(wait);
         }
@@ -126,7 +158,7 @@ mod tests {
     use crate::clock::at_ms;
 
     fn limiter(limit: u32, by: &[Dimension]) -> Arc<Limiter> {
-        Arc::new(Limiter::new(&RateLimit { limit, per: Duration::from_secs(10), by: by.to_vec() }))
+        Arc::new(Limiter::new("pay", &RateLimit { limit, per: Duration::from_secs(10), by: by.to_vec() }))
     }
 
     fn admitted(limiters: &[Arc<Limiter>], tenant: &str, offered: usize, ms: u64) -> usize {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::bulkhead::Bulkhead;
+use crate::bulkhead::{Bulkhead, OwnedPermit};
 use crate::circuit::Circuit;
 use crate::clock::Clock;
 use crate::limiter::{self, Limiter, Subject};
 use crate::report::Ending;
 use crate::retry_budget::RetryBudget;
 use crate::stats::{Count, RateLimitRefusals, Stats};
-use crate::{Call, Called, Code, Context, Effect, Failure, Moment, OperationPolicy, Text};
+use crate::{Call, Called, Code, Context, Effect, Failure, Moment, OperationPolicy, SharedLimiter, Text};
 
 /// What a caller is told to wait when a bulkhead is full.
 const BULKHEAD_WAIT: Duration = Duration::from_secs(1);
@@ -25,6 +25,9 @@ pub struct Operation {
     pub(crate) circuit: Circuit,
     pub(crate) bulkhead: Arc<Bulkhead>,
     pub(crate) limiters: Vec<Arc<Limiter>>,
+    pub(crate) shared_limiter: Option<Arc<dyn SharedLimiter>>,
+    /// For a write: the read that its lookups count as.
+    pub(crate) lookups: Option<Arc<Operation>>,
     pub(crate) retry_budget: Arc<RetryBudget>,
     pub(crate) stats: Arc<Stats>,
     pub(crate) rate_limit_refusals: Arc<RateLimitRefusals>,
@@ -37,6 +40,8 @@ pub(crate) struct Span {
     pub end: Moment,
     /// The end is the caller's, which came before the policy's.
     pub set_by_caller: bool,
+    /// It is a later try of a call that the rate limits have counted already.
+    pub is_counted: bool,
 }
 
 impl Operation {
@@ -71,10 +76,24 @@ impl Operation {
         if self.policy.effect == Effect::Write {
             return Called::refused(Failure::new(Code::Internal, "a write must go through the ledger"));
         }
+        self.call_deduplicated(context, call).await
+    }
+
+    /// Makes a call as an idempotent one whatever the operation's effect, for a receiver that is known to deduplicate.
+    #[inline]
+    pub async fn call_deduplicated<C: Call>(&self, context: &Context, call: &C) -> Called<C::Answer> {
         let span = self.begin(context);
         let (called, now) = self.run(context, span, None, call).await;
         self.report(context, span, now, &Ending::of(&called));
         called
+    }
+
+    /// Lets in work that is the service's own: past the rate limits and into the bulkhead, with no retry and no timeout.
+    pub async fn enter(&self, context: &Context) -> Result<OwnedPermit, Failure> {
+        let span = self.begin(context);
+        let mut now = span.start;
+        let entered = self.let_in(context, span, &mut now).await.map(|admission| admission.permit.into_owned());
+        entered.inspect_err(|refusal| self.report(context, span, now, &Ending::failed(refusal, 0)))
     }
 
     #[inline]
@@ -82,12 +101,26 @@ impl Operation {
         let start = self.clock.now();
         let policy_end = start + self.policy.deadline();
         let caller_end = context.budget.deadline.map_or(Moment::NEVER, |deadline| self.clock.moment(deadline));
-        Span { start, end: policy_end.min(caller_end), set_by_caller: caller_end < policy_end }
+        Span { start, end: policy_end.min(caller_end), set_by_caller: caller_end < policy_end, is_counted: false }
     }
 
     #[inline]
-    pub(crate) fn take_rate_token(&self, context: &Context, now: Moment) -> Result<(), Failure> {
-        limiter::take_all(&self.limiters, Subject { context, operation: &self.name }, now)
+    pub(crate) async fn take_rate_tokens(
+        &self,
+        context: &Context,
+        span: Span,
+        now: &mut Moment,
+    ) -> Result<(), Failure> {
+        let subject = Subject { context, operation: &self.name };
+        limiter::take_all(&self.limiters, subject, *now).map_err(|wait| self.rate_limited(wait))?;
+        match &self.shared_limiter {
+            Some(shared) => Box::pin(self.take_shared_tokens(shared.as_ref(), subject, span, now)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn foresee_rate_limit(&self, context: &Context, now: Moment) -> Result<(), Failure> {
+        limiter::peek_all(&self.limiters, Subject { context, operation: &self.name }, now)
             .map_err(|wait| self.rate_limited(wait))
     }
 
@@ -96,8 +129,9 @@ impl Operation {
         if now >= span.end {
             return Err(self.out_of_time());
         }
-        limiter::peek_all(&self.limiters, Subject { context, operation: &self.name }, now)
-            .map_err(|wait| self.rate_limited(wait))?;
+        if !span.is_counted {
+            self.foresee_rate_limit(context, now)?;
+        }
         self.circuit.peek(now)?;
         if self.bulkhead.peek(context.tenant.as_deref(), now) { Ok(()) } else { Err(self.bulkhead_full()) }
     }
@@ -112,7 +146,7 @@ impl Operation {
     }
 
     #[cold]
-    fn rate_limited(&self, wait: Duration) -> Failure {
+    pub(crate) fn rate_limited(&self, wait: Duration) -> Failure {
         Failure::new(Code::RateLimited, format!("over a rate limit for {}", self.dependency)).with_retry_after(wait)
     }
 

@@ -20,6 +20,9 @@ impl Policy {
     }
 }
 
+/// The dependency whose operations stand for a service's own endpoints.
+pub const ENDPOINTS: &str = "_endpoint";
+
 /// What a dependency's operations share.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DependencyPolicy {

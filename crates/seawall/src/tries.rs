@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// Leave from the breaker and the bulkhead to make one try.
-struct Admission<'a> {
+pub(crate) struct Admission<'a> {
     ticket: Option<Ticket<'a>>,
-    permit: Permit<'a>,
+    pub permit: Permit<'a>,
     queued: bool,
 }
 
@@ -37,14 +37,8 @@ impl Operation {
     ) -> (Called<C::Answer>, Moment) {
         // A write has been to the ledger since it began.
         let mut now = if gate.is_some() { self.clock.now() } else { span.start };
-        if now >= span.end {
-            return (Called::refused(self.out_of_time()), now);
-        }
-        let mut admission = match self.take_rate_token(context, now) {
-            Ok(()) => match self.admit(context, span, &mut now).await {
-                Ok(admission) => admission,
-                Err(refusal) => return (Called::refused(refusal), now),
-            },
+        let mut admission = match self.let_in(context, span, &mut now).await {
+            Ok(admission) => admission,
             Err(refusal) => return (Called::refused(refusal), now),
         };
         self.retry_budget.note_call(now);
@@ -67,6 +61,23 @@ impl Operation {
             let outcome = if in_doubt && outcome != Outcome::Applied { Outcome::Unknown } else { outcome };
             return (Called { result: tried.map_err(|fault| self.unanswered(fault)), outcome, tries }, now);
         }
+    }
+
+    /// A call's way to its first try.
+    #[inline]
+    pub(crate) async fn let_in(
+        &self,
+        context: &Context,
+        span: Span,
+        now: &mut Moment,
+    ) -> Result<Admission<'_>, Failure> {
+        if *now >= span.end {
+            return Err(self.out_of_time());
+        }
+        if !span.is_counted {
+            self.take_rate_tokens(context, span, now).await?;
+        }
+        self.admit(context, span, now).await
     }
 
     #[inline]

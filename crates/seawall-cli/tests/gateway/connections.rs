@@ -193,3 +193,9 @@ fn a_stream_that_breaks_or_stalls_shows_as_a_break_and_is_not_retried() {
         );
     }
 }
+
+#[test]
+fn a_streaming_failure_holds_no_permit_through_its_backoff() {
+    let pay = Mock::new(|seen| if seen.number == 1 { reply(503).body(vec![0; 2 << 20]) } else { reply(200) });
+    assert_eq!(serve(&pay, "bulkhead: {maxConcurrentCalls: 1}").get("/pay/x").told(), "200");
+}

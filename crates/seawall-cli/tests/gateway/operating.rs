@@ -49,7 +49,8 @@ on_both_stores! {
         let pay = Mock::new(move |seen| if seen.is_get() { reply(200) } else { reply(201).after(&held) });
         let mut gateway = Launch::new(BINARY, kind, &format!("gateway: {{drainDelay: 3s}}\n{}", pay_policy(&pay, "timeout: 60s"))).start();
         let (waiting, leaving) = (gateway.post("/pay/x", "waits").begin().unwrap(), gateway.post("/pay/x", "leaves").begin());
-        let _idle = TcpStream::connect(gateway.address);
+        let mut stalled = TcpStream::connect(gateway.address).unwrap();
+        std::io::Write::write_all(&mut stalled, b"GET /pay/x HT").unwrap();
         pay.await_requests(2);
         drop(leaving);
         let probe = |path: &str| Call::new(gateway.admin_address, &format!("GET {path}")).send().status;

@@ -11,7 +11,12 @@ fn writes_resume_after_the_database_has_crashed() {
     let (cluster, gate) = (Cluster::start(), Gate::default());
     let held = gate.clone();
     let pay = Mock::new(move |seen| if seen.key() == "sent" { reply(201).after(&held) } else { reply(201) });
-    let gateway = Launch::on(BINARY, &TestStore::in_cluster(&cluster.url), &pay_policy(&pay, "timeout: 60s")).start();
+    let gateway = Launch::on(
+        BINARY,
+        &TestStore::in_cluster(&cluster.url),
+        &pay_policy(&pay, "timeout: 60s, operations: {put: {match: PUT /x, effect: idempotent}}"),
+    )
+    .start();
     let told = |key| gateway.post("/pay/x", key).told();
     assert_eq!(told("before"), "201 applied");
     let sent = gateway.post("/pay/x", "sent").begin().unwrap();
@@ -23,11 +28,16 @@ fn writes_resume_after_the_database_has_crashed() {
         [told("before"), told("during"), gateway.get("/pay/x").told()],
         ["503 STORE_UNAVAILABLE unknown", "503 STORE_UNAVAILABLE unknown", "201"]
     );
+    let upsert = gateway.call("PUT /pay/x");
+    assert_eq!(
+        [upsert.told(), upsert.header("Idempotency-Key", "before").told()],
+        ["201", "503 STORE_UNAVAILABLE unknown"]
+    );
     cluster.resume();
     gateway.await_status("sent", "SUCCEEDED");
     assert_eq!(
         ([told("before"), told("during")], pay.writes()),
-        (["201 applied replayed", "201 applied"].map(String::from), 3)
+        (["201 applied replayed", "201 applied"].map(String::from), 4)
     );
 }
 
@@ -106,4 +116,15 @@ fn migrate_serves_a_user_who_may_not_make_tables_whatever_the_databases_defaults
     let gateway = launch.start();
     let bodies = [(); 2].map(|()| gateway.post("/pay/x", r"k\'").send().body);
     assert_eq!((bodies, pay.writes()), ([[0, 92, 255]; 2].map(Vec::from), 1));
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_text_is_refused() {
+    let launch = Launch::new(BINARY, Kind::Postgres, &policy(""));
+    let url = format!("{}_latin", launch.store.url);
+    launch.store.sql(&format!(
+        "CREATE DATABASE {} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0",
+        url.rsplit('/').next().unwrap()
+    ));
+    assert!(launch.through(&url).refusal().contains("UTF8"));
 }

@@ -72,13 +72,9 @@ fn the_preference_is_ignored_unless_the_operation_is_async() {
 #[test]
 fn an_async_request_may_not_carry_its_own_credentials() {
     let gateway = serve(&Mock::dead(|_| Act::Drop), "async: true, headers: {Authorization: policy}");
-    for name in ["Cookie", "X-Api-Key"] {
+    for name in ["Authorization", "Cookie", "X-Api-Key", "X-Auth", "DD-APPLICATION-KEY", "X-Session-Id"] {
         assert_eq!(later(&gateway, "k").header(name, "hush").told(), "400 VALIDATION_FAILED not-applied");
     }
-    assert_eq!(
-        later(&gateway, "k").header("Authorization", "hush").told(),
-        "202 unknown",
-        "the policy's replaces it anyway"
-    );
+    assert_eq!(later(&gateway, "k").header("X-Partition-Key", "7").header("X-Author", "me").told(), "202 unknown");
     assert!(!gateway.launch.store.holds("hush"));
 }

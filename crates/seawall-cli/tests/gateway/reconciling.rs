@@ -172,3 +172,16 @@ fn a_backlog_of_unknowns_takes_only_a_share_of_the_bulkhead_and_waits_for_the_ci
     until("all are settled", || gateway.items("/api/attempts?status=RECONCILED").len() == 60);
     assert!(most.load(SeqCst) <= 2);
 }
+
+#[test]
+fn a_new_operations_lookup_is_tested_on_successes_from_before_it_had_a_name() {
+    let pay = losing(|_| reply(404));
+    let gateway = serve(&pay, "");
+    gateway.post("/pay/charges", "good").send();
+    gateway.reload(&pay_policy(
+        &pay,
+        &format!("settleTime: 0s, operations: {{charge: {{match: POST /charges, {BY_KEY}}}}}"),
+    ));
+    gateway.post("/pay/charges", "lost").send();
+    assert_eq!(gateway.await_case()["category"], "LOOKUP_UNRELIABLE");
+}

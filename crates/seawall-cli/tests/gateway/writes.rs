@@ -51,7 +51,8 @@ on_both_stores! {
     }
 
     fn credentials_reach_neither_the_store_nor_the_log(kind: Kind) {
-        let pay = Mock::new(|seen| if seen.key() == "good" { reply(201).header("Set-Cookie", "s=hush-cookie").body("kept-body") } else { Act::Drop });
+        let mut pay = Mock::new(|seen| if seen.key() == "good" { reply(201).header("Set-Cookie", "s=hush-cookie").header("X-Auth-Token", "hush").body("kept-body") } else { Act::Drop });
+        pay.url += "/hush-in-the-url";
         let settings = "headers: {X-Api-Key: hush-policy}, dedupeWindow: 1h, reconcile: {resend: true, giveUpAfter: 1h}, retry: {maxAttempts: 1}";
         let gateway = launch(kind, &pay, settings).variable("SEAWALL_LOG_LEVEL", "debug").start();
         for key in ["good", "lost"] {
@@ -190,6 +191,10 @@ fn no_reload_makes_an_unknown_write_sendable() {
         "operations: {x: {match: POST /x, effect: idempotent}, safe: {match: POST /safe, effect: read}}",
     ));
     repeats();
+    assert_eq!(
+        gateway.post("/pay/x", "a").header("Authorization", "rotated").told(),
+        "422 IDEMPOTENCY_KEY_REUSED unknown"
+    );
     assert_eq!((pay.writes(), elsewhere.writes()), (2, 0));
 }
 
@@ -222,4 +227,20 @@ fn a_write_takes_a_connection_that_was_used_within_the_last_second_or_a_new_one(
     sleep_ms(1100);
     gateway.post("/pay/x", "k").send();
     assert_eq!(Vec::from_iter(pay.seen().iter().map(|seen| seen.connection)), [1, 1, 2]);
+}
+
+#[test]
+fn without_keys_a_streamed_answer_counts_as_had_only_at_its_end() {
+    let large = 3 << 20;
+    let cut = format!("HTTP/1.1 200 OK\r\nContent-Length: {large}\r\n\r\n{}", "x".repeat(2 << 20));
+    let pay =
+        Mock::new(
+            move |seen| {
+                if seen.target == "/cut" { Act::Drop.preceded_by(&cut) } else { reply(200).body(vec![0; large]) }
+            },
+        );
+    let gateway = serve(&pay, "requiresExternalIdempotency: false");
+    assert!(gateway.call("POST /pay/cut").try_send().is_err());
+    assert_eq!(gateway.call("POST /pay/cut").told(), "409 ALREADY_APPLIED applied");
+    assert_eq!([(); 2].map(|()| gateway.call("POST /pay/whole").told()), ["200 applied"; 2]);
 }

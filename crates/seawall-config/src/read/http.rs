@@ -44,7 +44,8 @@ pub(super) fn apply_headers(field: Field<'_>, headers: &mut HeaderMap) {
                 "keep one: the case of a header's name does not count",
             );
         }
-        if [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION].contains(&name) {
+        let is_verdict = matches!(name.as_str(), "seawall-outcome" | "seawall-error" | "seawall-attempt");
+        if is_verdict || [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION].contains(&name) {
             entry.complain_of_key(format!("`{}` belongs to each message and cannot be set", entry.key), "remove it");
         }
         seen.push(name.clone());

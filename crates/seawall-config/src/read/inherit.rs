@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use http::Method;
-use seawall::{BreakerChoice, DependencyPolicy, Effect, OperationPolicy, RetryPolicy};
+use seawall::{BreakerChoice, DependencyPolicy, Effect};
 use url::Url;
 
 use super::resilience::{BulkheadDraft, Resilience, read_fallback};
 use super::{connection, http as http_keys, named, reconcile, rules};
 use crate::field::{Field, Table};
-use crate::{Config, Endpoint, Matcher, OTHER_READS, OTHER_WRITES, Purpose, Route, Segment, lookup_operation};
+use crate::{Config, Endpoint, Matcher, OTHER_READS, OTHER_WRITES, Purpose, Route, Segment};
 
 /// Every setting as it stands after some layers.
 #[derive(Clone)]
@@ -160,17 +160,6 @@ impl DependencyReader<'_> {
             let parameters: Vec<_> =
                 endpoint.route.iter().flat_map(|route| &route.path.0).filter_map(Segment::name).collect();
             endpoint.lookup = reconcile::apply(&reconcile, &parameters, &mut policy.write);
-        }
-        if endpoint.lookup.is_some() {
-            // Reconciliation has its own backoff, so a lookup is one try.
-            let retry = RetryPolicy { max_attempts: 1, ..policy.retry };
-            let read = OperationPolicy {
-                timeout: policy.timeout,
-                slow_after: policy.slow_after,
-                retry,
-                ..OperationPolicy::new(Effect::Read)
-            };
-            self.policy.operations.insert(lookup_operation(name), read);
         }
         self.policy.operations.insert(name.to_owned(), policy);
         if has_url {

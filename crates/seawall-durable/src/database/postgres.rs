@@ -53,8 +53,13 @@ impl Postgres {
             server_time_at_start: AtomicI64::new(0),
         };
         // Every transaction sets the clock.
-        postgres.read(&Statement::new("SELECT 1::bigint", []), USUAL_PATIENCE).await?;
-        Ok(postgres)
+        let mut rows =
+            postgres.read(&Statement::new("SELECT current_setting('server_encoding')", []), USUAL_PATIENCE).await?;
+        match rows.pop().and_then(|mut row| row.maybe_text()).unwrap_or_default().as_str() {
+            "UTF8" | "SQL_ASCII" => Ok(postgres),
+            // One caller's text that it cannot hold would fail the commit that it shares with others.
+            other => Err(LedgerError::unchanged(format!("its encoding is {other}; Seawall needs a database in UTF8"))),
+        }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -23,7 +23,6 @@ CREATE TABLE external_call_attempt (
     due_at BIGINT,
     expires_at BIGINT,
     detail TEXT NOT NULL,
-    request_snapshot BYTES,
     response_snapshot BYTES
 );
 
@@ -44,6 +43,12 @@ CREATE INDEX seawall_attempt_entity ON external_call_attempt (business_entity_id
 CREATE INDEX seawall_attempt_key ON external_call_attempt (idempotency_key);
 
 CREATE INDEX seawall_attempt_correlation ON external_call_attempt (correlation_id);
+
+-- Apart from their records, which change far more often than a large request should be written.
+CREATE TABLE seawall_request (
+    attempt_id NAME PRIMARY KEY REFERENCES external_call_attempt ON DELETE CASCADE,
+    snapshot BYTES NOT NULL
+);
 
 CREATE TABLE seawall_fallout (
     case_id NAME PRIMARY KEY,

@@ -235,6 +235,12 @@ impl Drop for Waiter<'_> {
 }
 
 impl Permit<'_> {
+    /// The same place, free of the borrow.
+    pub fn into_owned(self) -> OwnedPermit {
+        let permit = std::mem::ManuallyDrop::new(self);
+        OwnedPermit { bulkhead: permit.bulkhead.clone(), tenant: permit.tenant }
+    }
+
     /// Keeps the place taken after this permit is dropped.
     pub fn extend(&self) -> OwnedPermit {
         self.bulkhead.in_use.fetch_add(1, SeqCst);

@@ -19,6 +19,13 @@ const MOST_STEPS: usize = 120;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timestamp(pub i64);
 
+impl Timestamp {
+    /// As text, to the millisecond.
+    pub fn rfc3339(self) -> Option<String> {
+        jiff::Timestamp::from_millisecond(self.0).ok().map(|time| format!("{time:.3}"))
+    }
+}
+
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
@@ -98,7 +105,8 @@ pub struct Attempt {
     pub fingerprint: Digest,
     /// For a write that came without a key: what an identical request finds it by, while that counts as a repeat.
     pub twin: Option<Uuid>,
-    /// The request in the protocol's own encoding, for as long as the background may have to send it.
+    /// The request in the protocol's own encoding, in the generation that stores it. A ledger keeps it apart until
+    /// the write is settled, and gives it back only through [`super::Ledger::request`], since it may be large.
     pub request: Option<Bytes>,
     /// The answer to replay, in the protocol's own encoding.
     pub response: Option<Bytes>,
@@ -125,6 +133,9 @@ pub struct Detail {
     /// It is sent in quotes. Every send spells it as the first did, or the dependency might take it for another key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub key_is_quoted: bool,
+    /// Its request was stored for the background.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_request: bool,
     /// What was asked, in a few words for operators.
     pub summary: Text,
     /// The facts about the request that a lookup needs, by name.
@@ -275,6 +286,11 @@ impl Attempt {
         self.certainty.outcome()
     }
 
+    /// Whether a ledger is to drop the stored request with this generation.
+    pub fn is_done_with_request(&self) -> bool {
+        self.detail.has_request && self.certainty != Certainty::Unknown
+    }
+
     /// The case that waits for an operator, if there is one.
     pub fn open_case(&self) -> Option<&Case> {
         self.detail.case.as_ref().filter(|case| case.resolution.is_none())
@@ -291,7 +307,7 @@ impl Attempt {
 
     /// A copy to make the next generation from.
     pub(super) fn next(&self, now: Timestamp) -> Self {
-        Self { generation: self.generation + 1, updated_at: now, ..self.clone() }
+        Self { generation: self.generation + 1, updated_at: now, request: None, ..self.clone() }
     }
 
     pub(super) fn add_step(&mut self, at: Timestamp, event: Event) {

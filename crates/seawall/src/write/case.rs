@@ -9,7 +9,7 @@ use crate::{Certainty, Code, Digester, Failure, Outcome, Text};
 /// Who closed a case that no operator did.
 pub(super) const BY_ITSELF: &str = "seawall";
 
-/// Why a write needs a person.
+/// Why something needs a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Category {
@@ -25,17 +25,26 @@ pub enum Category {
     DeliveryRejected,
     /// It was accepted, and could not be delivered in time.
     DeliveryExpired,
+    /// An event in the outbox can never be delivered as things stand.
+    EventUndeliverable,
+    /// A message could not be handled.
+    DeadLetter,
+    /// A job failed for good, or ran out of tries.
+    JobDead,
 }
 
 impl Category {
     /// Every category, in the order of its number.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::UnknownOutcome,
         Self::ReconciliationExhausted,
         Self::LookupUnreliable,
         Self::Contradicted,
         Self::DeliveryRejected,
         Self::DeliveryExpired,
+        Self::EventUndeliverable,
+        Self::DeadLetter,
+        Self::JobDead,
     ];
 
     /// The name in the store, the API and metrics.
@@ -47,6 +56,9 @@ impl Category {
             Self::Contradicted => "CONTRADICTED",
             Self::DeliveryRejected => "DELIVERY_REJECTED",
             Self::DeliveryExpired => "DELIVERY_EXPIRED",
+            Self::EventUndeliverable => "EVENT_UNDELIVERABLE",
+            Self::DeadLetter => "DEAD_LETTER",
+            Self::JobDead => "JOB_DEAD",
         }
     }
 
@@ -55,12 +67,12 @@ impl Category {
         match self {
             Self::Contradicted => "critical",
             Self::UnknownOutcome | Self::ReconciliationExhausted | Self::LookupUnreliable => "high",
-            Self::DeliveryRejected | Self::DeliveryExpired => "medium",
+            _ => "medium",
         }
     }
 }
 
-/// A write in front of an operator.
+/// Something in front of an operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Case {

@@ -8,7 +8,7 @@ use super::request::spell;
 use super::{Attempt, Event, LedgerError, Step, Timestamp, Writes, Written};
 use crate::gate::{Gate, SendLimits};
 use crate::operation::Span;
-use crate::{Certainty, Code, Failure, Moment, Operation, Outcome};
+use crate::{Certainty, Code, Context, Failure, Moment, Operation, Outcome};
 
 /// Time for the result's commit, between the end of the last possible try and the row's deadline.
 const RECORDING_TIME: Duration = Duration::from_millis(500);
@@ -38,11 +38,12 @@ impl Writes {
     pub(super) async fn claim<T>(
         &self,
         operation: &Operation,
+        context: &Context,
         span: Span,
         wanted: &Attempt,
         mut intent: Intent,
     ) -> Result<Held, Written<T>> {
-        let mut stored = None;
+        let (mut stored, mut is_counted) = (None, false);
         for race in 0..MOST_RACES {
             // A key is usually new, so the first pass goes straight to the insert.
             if race > 0 || matches!(intent, Intent::Refuse(_)) {
@@ -67,6 +68,13 @@ impl Writes {
                 }
                 (Repeat::Unrelated, ..) => self.store(basis, basis.parted_from_twin()).await,
                 (Repeat::Resend | Repeat::Unknown, Some(lapsed), _) => self.store(basis, lapsed).await,
+                (Repeat::Free, _, Intent::Queue) if !is_counted => {
+                    // Its deliveries are tries, so this is where it counts as a call.
+                    is_counted = true;
+                    let counted = operation.take_rate_tokens(context, span, &mut operation.clock.now()).await;
+                    intent = counted.map_or_else(Intent::Refuse, |()| Intent::Queue);
+                    continue;
+                }
                 (Repeat::Free, _, Intent::Queue) => {
                     match self.store(basis, basis.queued(wanted, operation.policy.write.deliver_within, now)).await {
                         Ok(Some(queued)) => return Err(Written::queued(queued.id)),
@@ -126,7 +134,7 @@ impl Writes {
         if stored.as_ref().is_err_and(|error| error.maybe_stored) {
             // The claim may be on disk although nothing will be sent, so it is withdrawn.
             let steps = vec![Step::refused(now, Code::StoreUnavailable)];
-            let report = Report { claim, certainty: gate.certainty(), response: None, steps };
+            let report = Report { claim, certainty: gate.certainty(), response: None, retry_after: None, steps };
             let (writes, id) = (self.clone(), basis.id);
             self.tasks.spawn(async move { writes.record_eventually(id, &report, lease).await });
         }

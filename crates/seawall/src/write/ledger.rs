@@ -1,16 +1,16 @@
 //! What the write protocol needs of a store.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Attempt, Timestamp};
-use crate::{Code, Failure, Text};
+use crate::{BoxFuture, Code, Failure, Text};
 
 /// What a [`Ledger`] returns. It must end within a few seconds, whatever state the store is in.
-pub type LedgerFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, LedgerError>> + Send + 'a>>;
+pub type LedgerFuture<'a, T> = BoxFuture<'a, Result<T, LedgerError>>;
 
 /// The store could not be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -58,6 +58,10 @@ pub trait Ledger: Send + Sync + 'static {
     /// Up to `limit` such records of one dependency, longest overdue first.
     fn due<'a>(&'a self, dependency: &'a str, limit: usize) -> LedgerFuture<'a, Vec<Attempt>>;
 
-    /// Up to `limit` SUCCEEDED records of the same operation as `like` that last changed by `before`, latest first.
-    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>>;
+    /// The stored request of the record with this id.
+    fn request(&self, id: Uuid) -> LedgerFuture<'_, Option<Bytes>>;
+
+    /// Up to `limit` SUCCEEDED records of a dependency's operation that last changed by `before`, latest first. They
+    /// may come without their responses.
+    fn successes<'a>(&'a self, names: [&'a str; 2], before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>>;
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::case::BY_ITSELF;
 use super::{Attempt, Category, Detail, Event, Status, Step, Timestamp};
 use crate::{Certainty, Digest};
 
@@ -51,6 +52,8 @@ pub(super) struct Report {
     pub claim: Claim,
     pub certainty: Certainty,
     pub response: Option<Bytes>,
+    /// The least wait before the dependency is troubled with it again.
+    pub retry_after: Option<Duration>,
     pub steps: Vec<Step>,
 }
 
@@ -85,13 +88,14 @@ impl Attempt {
         let detail = Detail {
             external_key: self.detail.external_key.clone(),
             round: self.detail.round + 1,
-            first_sent_at: now,
-            case: self.open_case().cloned(),
+            first_sent_at: if self.may_be_remembered(now) { self.detail.first_sent_at } else { now },
+            case: self.detail.case.clone(),
             history: self.detail.history.clone(),
             ..wanted.detail.clone()
         };
-        Self {
+        let mut next = Self {
             id: self.id,
+            entity: wanted.entity.clone().or_else(|| self.entity.clone()),
             generation: self.generation + 1,
             key: self.key.clone(),
             twin: self.twin,
@@ -101,7 +105,20 @@ impl Attempt {
             timeout_at: now,
             detail,
             ..wanted.clone()
-        }
+        };
+        // A decision on the old case must not land on the new send.
+        next.close_case(Certainty::NotApplied, BY_ITSELF, "its caller has made the write again");
+        next
+    }
+
+    /// Whether the dependency has seen the key so recently that its dedupe window may run from then.
+    fn may_be_remembered(&self, now: Timestamp) -> bool {
+        let has_left = |step: &Step| {
+            matches!(step.event, Event::Tried { status: Some(_), .. } | Event::Tried { result: Certainty::Unknown, .. })
+        };
+        let whole_window = Duration::from_millis(self.detail.terms.resend_within_ms.unwrap_or(0)) / 9 * 10;
+        now - self.detail.first_sent_at < whole_window
+            && self.detail.history.iter().any(|step| step.at >= self.detail.first_sent_at && has_left(step))
     }
 
     /// New, free or QUEUED → PENDING, for the request `wanted`. UNKNOWN → PENDING, for the same request again.
@@ -162,7 +179,17 @@ impl Attempt {
             }
             _ => {}
         }
+        next.wait_at_least(report.retry_after);
         Some(next)
+    }
+
+    /// Honours a `Retry-After`, though not past the time at which a case is to open.
+    pub(super) fn wait_at_least(&mut self, wait: Option<Duration>) {
+        let last = match (self.status, self.detail.accepted) {
+            (Status::Queued, Some((_, deliver_by))) => deliver_by,
+            _ => self.gives_up_at(),
+        };
+        self.due_at = self.due_at.map(|due_at| due_at.max(last.min(self.updated_at + wait.unwrap_or_default())));
     }
 
     fn with_steps(&self, report: &Report, now: Timestamp) -> Self {
@@ -240,7 +267,7 @@ impl Attempt {
 
     pub(super) fn settle(&mut self, status: Status, certainty: Certainty, response: Option<Bytes>) {
         (self.status, self.certainty, self.response) = (status, certainty, response);
-        (self.request, self.due_at) = (None, None);
+        self.due_at = None;
         let retention = Duration::from_millis(self.detail.terms.retention_ms);
         let kept_for = if self.twin.is_some() { retention.max(self.settle_time()) } else { retention };
         self.expires_at = self.open_case().is_none().then_some(self.updated_at + kept_for);

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::record::Stored;
 use super::recover::REST_AFTER_REFUSAL;
 use super::{Attempt, Category, Event, LedgerError, Recoverable, Timestamp, Writes};
-use crate::{Called, Certainty};
+use crate::{Certainty, Operation};
 
 /// Time to store a lookup's result, on top of the lookups themselves, before another node may take over.
 const LEASE_MARGIN: Duration = Duration::from_secs(1);
 /// Successes that are read to find a few that a lookup should know.
-const CANDIDATES: usize = 10;
+const CANDIDATES: usize = 50;
 /// One of them may have been refunded or archived since, so more than one is tried.
 const WITNESSES: usize = 3;
 
@@ -26,13 +27,10 @@ pub enum Finding {
     Undecided,
 }
 
-/// Whether the lookup finds what is known to be there.
-enum Reliability {
-    Shown,
-    /// There is no success to test it on.
-    Untested,
-    NotYetKnown,
-    Refuted,
+enum Conclusion {
+    Settled(Certainty, Option<Bytes>),
+    Undecided,
+    Case(Category),
 }
 
 impl Attempt {
@@ -45,7 +43,8 @@ impl Attempt {
 impl Writes {
     pub(super) async fn look_up(&self, due: &Attempt, route: &impl Recoverable) -> Result<(), LedgerError> {
         let now = self.ledger.now();
-        let (operation, lookup) = match route.lookup(due) {
+        let lookups = route.operation().lookups.as_ref().ok_or_else(|| "its operation is no longer a write".to_owned());
+        let (operation, lookup) = match lookups.and_then(|operation| Ok((operation, route.lookup(due)?))) {
             Ok(found) => found,
             Err(why) => return self.store(due, due.handed_over(Category::UnknownOutcome, &why, now)).await.map(drop),
         };
@@ -56,83 +55,135 @@ impl Writes {
             tokio::time::sleep(REST_AFTER_REFUSAL).await;
             return Ok(());
         }
-        // The lease only spares the dependency a second node's lookup. The generation is what keeps a slow one harmless.
-        let lease = operation.policy.timeout * 2 + LEASE_MARGIN;
-        let Some(leased) = self.store(due, due.postponed(now + lease, now)).await? else { return Ok(()) };
+        let Some(mut leased) = self.lease(due, operation.policy.timeout).await? else { return Ok(()) };
         let asked_at = self.ledger.now();
-        let called = operation.call(&context, &lookup).await;
-        let next = self.conclude(&leased, route, called, asked_at).await?;
+        let result = operation.call(&context, &lookup).await.result;
+        let is_early = due.settles_at().is_some_and(|settles_at| asked_at < settles_at);
+        let verdict = result.as_ref().ok().map(|reply| reply.verdict);
+        let (finding, conclusion) = match result.map(|reply| reply.answer) {
+            Err(failure) => (failure.message().to_owned(), Conclusion::Undecided),
+            Ok(Finding::Undecided) => ("the lookup's answer fits neither rule".into(), Conclusion::Undecided),
+            Ok(Finding::Applied(response)) => ("found".into(), Conclusion::Settled(Certainty::Applied, response)),
+            Ok(Finding::NotApplied) if is_early => {
+                ("not found, but it may still be on its way".into(), Conclusion::Undecided)
+            }
+            Ok(Finding::NotApplied) if due.detail.terms.own_credentials => (
+                "not found, but it was sent with the caller's own credentials and the lookup was not".into(),
+                Conclusion::Case(Category::UnknownOutcome),
+            ),
+            Ok(Finding::NotApplied) => {
+                let Some(renewed) = self.lease(&leased, operation.policy.timeout * WITNESSES as u32).await? else {
+                    return Ok(());
+                };
+                leased = renewed;
+                let (finding, conclusion) = self.weigh_not_found(due, route, operation).await?;
+                (finding.into(), conclusion)
+            }
+        };
+        let (mut noted, now) = (Attempt::clone(&leased), self.ledger.now());
+        noted.add_step(
+            asked_at,
+            Event::LookedUp { finding: finding.as_str().into(), status: verdict.and_then(|verdict| verdict.status) },
+        );
+        let mut next = match conclusion {
+            Conclusion::Settled(result, response) => noted.reconciled(result, response, now),
+            Conclusion::Undecided => noted.undecided(&finding, now),
+            Conclusion::Case(category) => noted.handed_over(category, &finding, now),
+        };
+        next.wait_at_least(verdict.and_then(|verdict| verdict.retry_after));
         self.store(&leased, next).await.map(drop)
     }
 
-    async fn conclude(
-        &self,
-        unknown: &Attempt,
-        route: &impl Recoverable,
-        called: Called<Finding>,
-        asked_at: Timestamp,
-    ) -> Result<Attempt, LedgerError> {
-        let status = called.result.as_ref().ok().and_then(|reply| reply.verdict.status);
-        let noted = |finding: &str| {
-            let mut noted = unknown.clone();
-            noted.add_step(asked_at, Event::LookedUp { finding: finding.into(), status });
-            noted
-        };
-        let undecided = |finding: &str| noted(finding).undecided(finding, self.ledger.now());
-        let is_early = unknown.settles_at().is_some_and(|settles_at| asked_at < settles_at);
-        Ok(match called.result.map(|reply| reply.answer) {
-            Err(failure) => undecided(failure.message()),
-            Ok(Finding::Undecided) => undecided("the lookup's answer fits neither rule"),
-            Ok(Finding::Applied(response)) => {
-                noted("found").reconciled(Certainty::Applied, response, self.ledger.now())
-            }
-            Ok(Finding::NotApplied) if is_early => undecided("not found, but it may still be on its way"),
-            Ok(Finding::NotApplied) if unknown.detail.terms.own_credentials => {
-                let why = "not found, but it was sent with the caller's own credentials and the lookup was not";
-                noted(why).handed_over(Category::UnknownOutcome, why, self.ledger.now())
-            }
-            Ok(Finding::NotApplied) => {
-                let is_suspect = unknown.open_case().is_some_and(|case| case.category == Category::LookupUnreliable);
-                match (self.test_lookup(unknown, route).await?, is_suspect) {
-                    (Reliability::Shown, _) | (Reliability::Untested, false) => {
-                        noted("not found").reconciled(Certainty::NotApplied, None, self.ledger.now())
-                    }
-                    (Reliability::NotYetKnown, _) => {
-                        undecided("not found, but the lookup has yet to find a write that succeeded")
-                    }
-                    _ => {
-                        let why =
-                            "not found, but the lookup does not find writes that succeeded either; check `reconcile`";
-                        noted(why).handed_over(Category::LookupUnreliable, why, self.ledger.now())
-                    }
-                }
-            }
-        })
+    /// A lease must outlast the calls under it, or two nodes would void each other's results for ever. It is the
+    /// generation, and not the lease, that keeps a slow lookup harmless.
+    async fn lease(&self, attempt: &Attempt, calls_take: Duration) -> Stored {
+        let now = self.ledger.now();
+        self.store(attempt, attempt.postponed(now + calls_take + LEASE_MARGIN, now)).await
     }
 
     /// A mistyped lookup says "not found" to everything, so it must first find a write that is known to be there.
-    async fn test_lookup(&self, unknown: &Attempt, route: &impl Recoverable) -> Result<Reliability, LedgerError> {
+    async fn weigh_not_found(
+        &self,
+        unknown: &Attempt,
+        route: &impl Recoverable,
+        lookups: &Operation,
+    ) -> Result<(&'static str, Conclusion), LedgerError> {
+        const BELIEVED: (&str, Conclusion) = ("not found", Conclusion::Settled(Certainty::NotApplied, None));
+        const UNPROVEN: (&str, Conclusion) =
+            ("not found, but the lookup has yet to find a write that succeeded", Conclusion::Undecided);
+        const REFUTED: (&str, Conclusion) = (
+            "not found, but the lookup does not find writes that succeeded either; check `reconcile`",
+            Conclusion::Case(Category::LookupUnreliable),
+        );
         let now = self.ledger.now();
         let settled_before = Timestamp(now.0.saturating_sub_unsigned(unknown.detail.terms.settle_time_ms));
+        let mut is_suspect = unknown.open_case().is_some_and(|case| case.category == Category::LookupUnreliable);
         // A lookup may lag by the settle time, so missing a younger success proves nothing against it.
-        for (before, if_missed) in [(settled_before, Reliability::Refuted), (now, Reliability::NotYetKnown)] {
-            let successes = self.ledger.successes(unknown, before, CANDIDATES).await?;
-            let comparable = successes.iter().filter(|success| {
-                success.detail.terms.target == unknown.detail.terms.target && !success.detail.terms.own_credentials
-            });
-            let witnesses: Vec<_> =
-                comparable.filter_map(|success| Some((success, route.lookup(success).ok()?))).take(WITNESSES).collect();
-            for (success, (operation, lookup)) in &witnesses {
-                match operation.call(&success.context(), lookup).await.result {
-                    Ok(reply) if matches!(reply.answer, Finding::Applied(_)) => return Ok(Reliability::Shown),
+        for (before, if_missed) in [(settled_before, REFUTED), (now, UNPROVEN)] {
+            let (successes, there_are_more) = self.successes_like(unknown, route, before).await?;
+            let witnesses: Vec<_> = successes
+                .iter()
+                .filter_map(|success| Some((success, route.lookup(success).ok()?)))
+                .take(WITNESSES)
+                .collect();
+            for (success, lookup) in &witnesses {
+                match lookups.call(&success.context(), lookup).await.result {
+                    Ok(reply) if matches!(reply.answer, Finding::Applied(_)) => return Ok(BELIEVED),
                     Ok(reply) if !reply.verdict.is_failure() => {}
-                    _ => return Ok(Reliability::NotYetKnown),
+                    _ => return Ok(UNPROVEN),
                 }
             }
             if !witnesses.is_empty() {
                 return Ok(if_missed);
             }
+            is_suspect |= there_are_more;
         }
-        Ok(Reliability::Untested)
+        Ok(if is_suspect {
+            (
+                "not found, but no recent success can be used to test the lookup",
+                Conclusion::Case(Category::LookupUnreliable),
+            )
+        } else {
+            BELIEVED
+        })
     }
+
+    /// The latest successes that the lookup for `unknown` should know, and whether others were left unread.
+    async fn successes_like(
+        &self,
+        unknown: &Attempt,
+        route: &impl Recoverable,
+        before: Timestamp,
+    ) -> Result<(Vec<Attempt>, bool), LedgerError> {
+        let is_alike = |success: &Attempt| shape(success).eq(shape(unknown));
+        let mut successes =
+            self.ledger.successes([&unknown.dependency, &unknown.operation], before, CANDIDATES).await?;
+        let there_are_more = successes.len() == CANDIDATES;
+        if let Some(name) = route.predecessor().filter(|name| *name != unknown.operation) {
+            successes.extend(
+                self.ledger
+                    .successes([&unknown.dependency, name], before, CANDIDATES)
+                    .await?
+                    .into_iter()
+                    .filter(is_alike),
+            );
+        }
+        successes.retain(|success| {
+            success.detail.terms.target == unknown.detail.terms.target && !success.detail.terms.own_credentials
+        });
+        // One operation may take several kinds of request. That the lookup finds a charge says little of a refund.
+        if successes.iter().any(is_alike) {
+            successes.retain(is_alike);
+        }
+        Ok((successes, there_are_more))
+    }
+}
+
+/// A write's summary, less the parts that look like ids.
+fn shape(attempt: &Attempt) -> impl Iterator<Item = Option<&str>> {
+    attempt
+        .detail
+        .summary
+        .split('/')
+        .map(|part| Some(part).filter(|part| !part.contains(|letter: char| letter.is_ascii_digit())))
 }

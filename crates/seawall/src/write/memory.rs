@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::future::ready;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -15,6 +16,7 @@ use crate::Text;
 #[derive(Debug, Default)]
 struct Tables {
     attempts: HashMap<Uuid, Arc<Attempt>>,
+    requests: HashMap<Uuid, Bytes>,
     twins: HashMap<Uuid, Uuid>,
     due: BTreeSet<(Timestamp, Uuid)>,
 }
@@ -41,7 +43,11 @@ impl Tables {
         }
         self.twins.extend(new.twin.map(|twin| (twin, new.id)));
         self.due.extend(new.due_at.map(|due_at| (due_at, new.id)));
-        self.attempts.insert(new.id, new);
+        self.requests.extend(new.request.clone().map(|request| (new.id, request)));
+        if new.is_done_with_request() {
+            self.requests.remove(&new.id);
+        }
+        self.attempts.insert(new.id, Arc::new(Attempt { request: None, ..Attempt::clone(&new) }));
         true
     }
 }
@@ -93,9 +99,13 @@ impl Ledger for MemoryLedger {
         done(tables.due(self.now()).filter(|attempt| attempt.dependency == dependency).take(limit).cloned().collect())
     }
 
-    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+    fn request(&self, id: Uuid) -> LedgerFuture<'_, Option<Bytes>> {
+        done(self.tables.lock().requests.get(&id).cloned())
+    }
+
+    fn successes<'a>(&'a self, names: [&'a str; 2], before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
         let tables = self.tables.lock();
-        let is_alike = |other: &Attempt| (&other.dependency, &other.operation) == (&like.dependency, &like.operation);
+        let is_alike = |other: &Attempt| [&other.dependency, &other.operation] == names;
         let successes = tables.attempts.values().filter(|other| other.status == Status::Succeeded && is_alike(other));
         let mut found: Vec<_> = successes.filter(|other| other.updated_at <= before).collect();
         found.sort_by_key(|other| Reverse((other.updated_at, other.id)));

@@ -9,6 +9,7 @@
 //! ```
 
 mod attempt;
+mod background;
 mod case;
 mod claim;
 mod ledger;
@@ -25,19 +26,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use self::attempt::{Attempt, Detail, Event, Status, Step, Terms, Timestamp};
+pub use self::background::{Routes, Tender};
 pub use self::case::{Case, Category, Decision, Resolution};
 pub use self::ledger::{Ledger, LedgerError, LedgerFuture};
-use self::life::Repeat;
 pub use self::lookup::Finding;
 pub use self::memory::MemoryLedger;
 pub use self::recover::Recoverable;
 pub use self::request::{Key, WriteCall, WriteRequest};
+pub use self::send::Receipt;
 pub use self::written::{WriteResult, Written};
 use crate::operation::Span;
 use crate::report::{Ending, WriteFacts};
@@ -52,6 +55,7 @@ struct Shared {
     is_stopping: AtomicBool,
     queue_is_full: AtomicBool,
     work_is_due: Notify,
+    routes: RwLock<Vec<Arc<dyn Routes>>>,
     cases_opened: [AtomicU64; Category::ALL.len()],
 }
 
@@ -65,7 +69,7 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Writes that are recorded in `ledger`. Something must call [`Writes::tend`] for the records that fall due.
+    /// Writes that are recorded in `ledger`. Something must run [`Writes::settle_forever`] beside them.
     pub fn new(engine: Arc<Engine>, ledger: Arc<dyn Ledger>) -> Self {
         Self { engine, ledger, tasks: TaskTracker::new(), shared: Arc::default() }
     }
@@ -103,7 +107,8 @@ impl Writes {
     }
 
     /// For a call that is not a write today: the ledger's answer if it was one when it was first sent. A reload that
-    /// changes an effect must not make a recorded write sendable again. Calls go on if the store is down.
+    /// changes an effect must not make a recorded write sendable again. If the store is down, an idempotent call with a
+    /// key is refused and the others go on.
     pub async fn recall<T>(
         &self,
         operation: &Operation,
@@ -111,11 +116,25 @@ impl Writes {
         request: &WriteRequest,
     ) -> Option<Written<T>> {
         let (span, wanted) = (operation.begin(context), request.draft(operation, context));
-        let patience = (span.end - span.start) / 2;
-        let stored = timeout(patience.min(CONSULT_TIME), self.find(&wanted)).await.ok()?.ok()??;
-        let repeat = Some(stored.on_repeat(&wanted, self.ledger.now())).filter(|&repeat| repeat != Repeat::Reused)?;
-        let (written, count) = Written::from_record(&stored, repeat, true)?;
-        operation.stats.count(count);
+        let must_know = operation.policy.effect == Effect::Idempotent && request.key.is_some();
+        let patience = if must_know { CONSULT_TIME } else { CONSULT_TIME.min((span.end - span.start) / 2) };
+        let found = timeout(patience, self.find(&wanted))
+            .await
+            .unwrap_or_else(|_| Err(LedgerError::unchanged("it did not answer in time")));
+        let written = match found {
+            Err(error) => must_know.then(|| Written::without_ledger(error))?,
+            Ok(stored) => {
+                // Some clients put one key on all the calls of a job. Only the write's own route can repeat it.
+                let stored = stored.filter(|stored| stored.detail.summary == wanted.detail.summary)?;
+                let (written, count) = Written::from_record(
+                    &stored,
+                    stored.on_repeat(&wanted, self.ledger.now()),
+                    stored.tenant == wanted.tenant,
+                )?;
+                operation.stats.count(count);
+                written
+            }
+        };
         report(operation, context, span, request, &written);
         Some(written)
     }
@@ -178,11 +197,6 @@ impl Writes {
     /// While set, writes that ask to be queued are refused.
     pub fn set_queue_full(&self, is_full: bool) {
         self.shared.queue_is_full.store(is_full, Relaxed);
-    }
-
-    /// Resolves when this node has stored a record that is due at once.
-    pub async fn work_is_due(&self) {
-        self.shared.work_is_due.notified().await;
     }
 
     /// Waits until every write has ended and is recorded. Each ends by its own deadline, but one that waits for a store

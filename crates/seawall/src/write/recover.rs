@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::life::next_go;
 use super::lookup::Finding;
 use super::send::RECORDING_PATIENCE;
 use super::{Attempt, Category, Detail, LedgerError, Status, Terms, Timestamp, WriteCall, WriteRequest, Writes};
+use crate::operation::Span;
 use crate::report::{Ending, WriteFacts};
 use crate::{Call, Context, Operation, Reconcile};
 
@@ -26,11 +29,21 @@ pub trait Recoverable: Send + Sync {
     /// Where its writes go today, as in [`WriteRequest::target`].
     fn target(&self) -> &str;
 
-    /// Rebuilds the request from [`Attempt::request`].
-    fn request(&self, attempt: &Attempt) -> Option<Self::Request>;
+    /// Rebuilds a request from its [`WriteRequest::encoded`].
+    fn request(&self, encoded: &Bytes) -> Option<Self::Request>;
 
-    /// The lookup for this write and the read that it counts as, or why there can be none.
-    fn lookup(&self, attempt: &Attempt) -> Result<(Arc<Operation>, Self::Lookup), String>;
+    /// The lookup for this write, or why there can be none.
+    fn lookup(&self, attempt: &Attempt) -> Result<Self::Lookup, String>;
+
+    /// The operation that took its requests before the policy had this one.
+    fn predecessor(&self) -> Option<&str> {
+        None
+    }
+
+    /// How its unknown writes are settled.
+    fn reconcile(&self) -> Reconcile {
+        self.operation().policy.write.reconcile
+    }
 }
 
 impl Attempt {
@@ -70,6 +83,7 @@ impl Attempt {
     fn as_of_today(&self, route: &impl Recoverable) -> Self {
         let request = WriteRequest {
             target: route.target().into(),
+            reconcile: Some(route.reconcile()),
             cannot_carry_key: self.twin.is_some() && self.detail.terms.resend_within_ms.is_none(),
             ..Default::default()
         };
@@ -91,15 +105,13 @@ impl Writes {
                 // Another node may have the operation, so this one only keeps the time.
                 Some(attempt.undecided("its operation is not in the policy", now))
             }
-            (Status::Unknown, Some(route)) if route.operation().policy.write.reconcile != Reconcile::Manual => {
-                match route.operation().policy.write.reconcile {
-                    _ if route.target() != attempt.detail.terms.target => {
-                        hand_over("the dependency's `url` or `key` has changed since it was sent")
-                    }
-                    Reconcile::Resend => self.resend(&attempt, route).await?,
-                    _ => return self.look_up(&attempt, route).await,
+            (Status::Unknown, Some(route)) if route.reconcile() != Reconcile::Manual => match route.reconcile() {
+                _ if route.target() != attempt.detail.terms.target => {
+                    hand_over("the dependency's `url` or `key` has changed since it was sent")
                 }
-            }
+                Reconcile::Resend => self.resend(&attempt, route).await?,
+                _ => return self.look_up(&attempt, route).await,
+            },
             (Status::Unknown, _) => hand_over("its outcome is unknown, and its operation has no `reconcile`"),
             _ => Some(Attempt { due_at: None, ..attempt.next(attempt.updated_at) }),
         };
@@ -119,8 +131,8 @@ impl Writes {
         let Some((since, deliver_by)) = queued.detail.accepted.filter(|(_, deliver_by)| now < *deliver_by) else {
             return Ok(Some(queued.undelivered(now)));
         };
-        let was_tried = match route.and_then(|route| Some((route, route.request(queued)?))) {
-            Some((route, request)) => self.send_stored(queued, route, request).await?,
+        let was_tried = match route {
+            Some(route) => self.send_stored(queued, route).await?,
             None => false,
         };
         Ok((!was_tried).then(|| queued.postponed(next_go(since, now).min(deliver_by), now)))
@@ -136,29 +148,29 @@ impl Writes {
         if unknown.resend_until(&unknown.as_of_today(route)).is_none_or(|end| now >= end) {
             return hand_over("it is outside the dedupe window, so sending it again could apply it twice");
         }
-        let Some(request) = route.request(unknown) else { return hand_over("its request was not stored") };
+        if !unknown.detail.has_request {
+            return hand_over("its request was not stored");
+        }
         // Even after a long stop of the gateway, it gets one go.
         let had_last_go = unknown.detail.given_up_at.is_some_and(|given_up| given_up >= unknown.gives_up_at());
         if had_last_go && !unknown.is_requested() {
             return Ok(Some(unknown.undecided("sending it again brought no success", now)));
         }
-        let was_tried = self.send_stored(unknown, route, request).await?;
+        let was_tried = self.send_stored(unknown, route).await?;
         Ok((!was_tried).then(|| unknown.undecided("the dependency could not be called", self.ledger.now())))
     }
 
-    /// Claims a record and sends its request. Returns false if the engine would refuse it now.
-    async fn send_stored<R: Recoverable>(
-        &self,
-        stored: &Attempt,
-        route: &R,
-        request: R::Request,
-    ) -> Result<bool, LedgerError> {
+    /// Claims a record and sends its request. Returns false if that cannot be done now.
+    async fn send_stored(&self, stored: &Attempt, route: &impl Recoverable) -> Result<bool, LedgerError> {
         let (operation, context) = (route.operation().clone(), stored.context());
-        let span = operation.begin(&context);
+        let span = Span { is_counted: true, ..operation.begin(&context) };
         if operation.foresee_refusal(&context, span, span.start).is_err() {
             tokio::time::sleep(REST_AFTER_REFUSAL).await;
             return Ok(false);
         }
+        let Some(request) = self.ledger.request(stored.id).await?.and_then(|encoded| route.request(&encoded)) else {
+            return Ok(false);
+        };
         let (writes, stored, wanted) = (self.clone(), stored.clone(), stored.as_of_today(route));
         // Like any write it is a task of its own, which a shutdown waits for.
         let task = self.tasks.spawn(async move {

@@ -85,6 +85,8 @@ pub struct WriteRequest {
     pub own_credentials: bool,
     /// A key that the engine makes cannot be put into this request, so the dependency cannot deduplicate it.
     pub cannot_carry_key: bool,
+    /// How it is settled if unknown, where code has chosen that and not the policy.
+    pub reconcile: Option<Reconcile>,
     /// The caller asks for it to be queued. This needs [`WriteRequest::encoded`], and a policy that allows it.
     pub queue: bool,
 }
@@ -111,7 +113,8 @@ impl Terms {
             settle_time_ms: millis(policy.settle_time),
             retention_ms: millis(policy.retention),
             requires_reconciliation: policy.requires_reconciliation,
-            give_up_after_ms: (policy.reconcile != Reconcile::Manual).then(|| millis(policy.give_up_after)),
+            give_up_after_ms: (request.reconcile.unwrap_or(policy.reconcile) != Reconcile::Manual)
+                .then(|| millis(policy.give_up_after)),
             own_credentials: request.own_credentials,
         }
     }
@@ -155,6 +158,7 @@ impl WriteRequest {
             detail: Detail {
                 external_key,
                 key_is_quoted: self.key.as_ref().is_some_and(|key| key.is_quoted),
+                has_request: self.encoded.is_some(),
                 summary: self.summary.clone(),
                 reference: self.reference.clone(),
                 client: context.client.clone(),

@@ -27,8 +27,6 @@ struct Desk<T> {
     caller_left: bool,
     claim: Option<(Uuid, Arc<Gate>)>,
     written: Option<Written<T>>,
-    /// The stored record of a keyless write that this request has settled.
-    settled_twin: Option<Arc<Attempt>>,
 }
 
 type SharedDesk<T> = Arc<Mutex<Desk<T>>>;
@@ -71,7 +69,7 @@ impl Writes {
         request: &WriteRequest,
         call: C,
     ) -> Written<C::Answer> {
-        let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None, settled_twin: None }));
+        let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None }));
         let wanted = request.draft(operation, context);
         let queue = request.queue && request.encoded.is_some() && operation.policy.write.may_queue;
         let caller = Caller(desk.clone());
@@ -94,17 +92,25 @@ impl Writes {
         }
         caller.stop_sends();
         let mut desk = caller.0.lock();
-        if let Some(record) = desk.settled_twin.take() {
-            self.note_delivery(record);
-        }
         desk.written.take().unwrap_or_else(|| unfinished(operation, desk.claim.as_ref()))
     }
+}
 
-    /// The caller of a keyless write has its answer, so the next identical request is a new write. This is stored
-    /// after the answer and not with the result: a crash in between then causes a replay, and never a second send.
-    fn note_delivery(&self, record: Arc<Attempt>) {
-        let writes = self.clone();
-        self.tasks.spawn(async move {
+/// Until it is signed, and for the settle time at most, a request that is identical to a keyless write is its repeat.
+pub struct Receipt(Writes, Arc<Attempt>);
+
+impl std::fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Receipt({})", self.1.id)
+    }
+}
+
+impl Receipt {
+    /// The next identical request is a new write. This is stored after the answer and not with the result: a crash in
+    /// between then causes a replay, and never a second send.
+    pub fn sign(self) {
+        let Self(writes, record) = self;
+        writes.tasks.clone().spawn(async move {
             let part = |current: &Attempt| current.twin.map(|_| current.parted_from_twin());
             if let Err(error) = writes.amend(record.id, Some(record), part).await {
                 tracing::warn!(%error, "the delivery of a keyless write's answer could not be recorded");
@@ -140,12 +146,14 @@ impl<C: WriteCall> Task<C> {
                 let failure = Failure::new(Code::BulkheadFull, "too many writes are waiting to be delivered");
                 Intent::Refuse(failure.with_retry_after(Duration::from_secs(5)))
             }
-            true => Intent::Queue,
+            true => operation
+                .foresee_rate_limit(context, operation.clock.now())
+                .map_or_else(Intent::Refuse, |()| Intent::Queue),
             false => operation
                 .foresee_refusal(context, *span, operation.clock.now())
                 .map_or_else(Intent::Refuse, |()| Intent::Send),
         };
-        let held = match writes.claim(operation, *span, wanted, intent).await {
+        let held = match writes.claim(operation, context, *span, wanted, intent).await {
             Ok(held) => held,
             Err(written) => {
                 desk.lock().written = Some(written);
@@ -194,7 +202,7 @@ impl<C: WriteCall> Task<C> {
             Certainty::NotApplied => unrecorded_outcome(&self.operation),
             _ => certainty.outcome(),
         };
-        Written { result, outcome, attempt: Some(held.record.id), tries: called.tries }
+        Written { result, outcome, attempt: Some(held.record.id), tries: called.tries, receipt: None }
     }
 
     /// Brings the caller's answer into line with the record as it now stands.
@@ -204,7 +212,7 @@ impl<C: WriteCall> Task<C> {
         let is_settled = matches!(record.status, Status::Succeeded | Status::Failed) && record.certainty == reported;
         match reported {
             Certainty::Applied | Certainty::Rejected if is_settled && record.twin.is_some() => {
-                desk.settled_twin = Some(record.clone());
+                written.receipt = Some(Receipt(self.writes.clone(), record.clone()));
             }
             Certainty::NotApplied if record.certainty == reported => written.outcome = Outcome::NotApplied,
             // Our claim ran out meanwhile, so the key's story is no longer ours to tell.
@@ -231,7 +239,8 @@ impl Held {
                 took_ms: note.took.as_millis() as u64,
             },
         });
-        let mut report = Report { claim: self.claim, certainty, response: None, steps: tried.collect() };
+        let retry_after = called.result.as_ref().ok().and_then(|reply| reply.verdict.retry_after);
+        let mut report = Report { claim: self.claim, certainty, response: None, retry_after, steps: tried.collect() };
         match &called.result {
             Ok(reply) if matches!(certainty, Certainty::Applied | Certainty::Rejected) => {
                 report.response = call.snapshot(&reply.answer, certainty);

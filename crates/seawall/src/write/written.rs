@@ -6,7 +6,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::life::Repeat;
-use super::{Attempt, Event, LedgerError};
+use super::{Attempt, Event, LedgerError, Receipt};
 use crate::stats::Count;
 use crate::{Certainty, Code, Failure, Outcome, Reply};
 
@@ -25,6 +25,8 @@ pub struct Written<T> {
     pub attempt: Option<Uuid>,
     /// Tries that this request made.
     pub tries: u32,
+    /// For a write that came without a key: to be signed once its caller has the whole answer.
+    pub receipt: Option<Receipt>,
 }
 
 /// The answer to a write.
@@ -48,7 +50,7 @@ pub(super) fn unknown_outcome(dependency: &str, cause: &str, status: Option<u16>
 
 impl<T> Written<T> {
     pub(super) fn failed(failure: Failure, outcome: Outcome, attempt: Option<Uuid>) -> Self {
-        Self { result: WriteResult::Failed(failure), outcome, attempt, tries: 0 }
+        Self { result: WriteResult::Failed(failure), outcome, attempt, tries: 0, receipt: None }
     }
 
     /// The answer when the ledger could not be consulted, so that nothing is known of the key.
@@ -57,7 +59,7 @@ impl<T> Written<T> {
     }
 
     pub(super) fn queued(attempt: Uuid) -> Self {
-        Self { result: WriteResult::Queued, outcome: Outcome::Unknown, attempt: Some(attempt), tries: 0 }
+        Self { result: WriteResult::Queued, outcome: Outcome::Unknown, attempt: Some(attempt), tries: 0, receipt: None }
     }
 
     /// The answer that `stored` gives to a request that is not sent, and what that is counted as. `None` if the record
@@ -67,7 +69,8 @@ impl<T> Written<T> {
             (Repeat::Free | Repeat::Unrelated, _) => return None,
             (Repeat::Replay | Repeat::Undecided, Some(response)) => {
                 let result = WriteResult::Replayed(response.clone());
-                let written = Self { result, outcome: stored.outcome(), attempt: Some(stored.id), tries: 0 };
+                let written =
+                    Self { result, outcome: stored.outcome(), attempt: Some(stored.id), tries: 0, receipt: None };
                 return Some((written, Count::KeyReplayed));
             }
             (Repeat::Replay | Repeat::Undecided, None) if stored.certainty == Certainty::Applied => {
@@ -109,12 +112,12 @@ impl<T> Written<T> {
 }
 
 impl Attempt {
-    /// The status of the latest answer since the key was last free.
+    /// The status of the latest try that was, or may have been, taken up.
     fn last_status(&self) -> Option<u16> {
-        let mut this_round = self.detail.history.iter().rev().take_while(|step| step.at >= self.detail.first_sent_at);
-        this_round.find_map(|step| match step.event {
-            Event::Tried { status, .. } => status,
+        let mut steps = self.detail.history.iter().rev();
+        steps.find_map(|step| match step.event {
+            Event::Tried { status, result, .. } if result != Certainty::NotApplied => Some(status),
             _ => None,
-        })
+        })?
     }
 }

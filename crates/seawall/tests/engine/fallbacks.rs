@@ -30,9 +30,9 @@ async fn answers(fallback: Fallback, acts: &[Act]) -> Vec<String> {
     let (script, kept, mut seen) = (Script::new(acts), Kept::default(), Vec::new());
     for _ in acts {
         seen.push(match rig.operation().read(&Context::default(), &script, &kept).await {
-            Answer::Fresh(called) => called.result.map_or("failure".into(), |reply| format!("fresh {}", reply.answer)),
-            Answer::Degraded(old) => format!("{:?} {:?} {}", old.reason(), old.age(), old.accept_stale()),
-            Answer::Miss(reason) => format!("miss {reason:?}"),
+            Read::Fresh(called) => called.result.map_or("failure".into(), |reply| format!("fresh {}", reply.answer)),
+            Read::Degraded(old) => format!("{:?} {:?} {}", old.reason(), old.age(), old.accept_stale()),
+            Read::Miss(reason) => format!("miss {reason:?}"),
         });
         sleep(ms(4000)).await;
     }

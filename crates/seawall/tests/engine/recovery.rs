@@ -15,7 +15,6 @@ type Books = Arc<Mutex<dyn FnMut(&str) -> Finding + Send>>;
 /// The dependency as the background sees it: a script for sends, and books for lookups by key.
 pub struct Provider {
     operation: Arc<Operation>,
-    lookups: Arc<Operation>,
     target: &'static str,
     script: Script,
     books: Books,
@@ -46,20 +45,19 @@ impl Recoverable for Provider {
         self.target
     }
 
-    fn request(&self, attempt: &Attempt) -> Option<Script> {
-        attempt.request.as_ref().map(|_| self.script.clone())
+    fn request(&self, _: &bytes::Bytes) -> Option<Script> {
+        Some(self.script.clone())
     }
 
-    fn lookup(&self, attempt: &Attempt) -> Result<(Arc<Operation>, Question), String> {
-        Ok((self.lookups.clone(), Question(self.books.clone(), attempt.key.to_string(), self.lookup_takes)))
+    fn lookup(&self, attempt: &Attempt) -> Result<Question, String> {
+        Ok(Question(self.books.clone(), attempt.key.to_string(), self.lookup_takes))
     }
 }
 
 impl Provider {
     pub fn new(rig: &Rig, acts: &[Act]) -> Self {
-        let lookups = Rig::new(Effect::Read, |_| {}).operation();
         let books = Arc::new(Mutex::new(|_: &str| Finding::NotApplied));
-        Self { operation: rig.operation(), lookups, target: "here", script: Script::new(acts), books, lookup_takes: 0 }
+        Self { operation: rig.operation(), target: "here", script: Script::new(acts), books, lookup_takes: 0 }
     }
 
     fn saying(self, books: impl FnMut(&str) -> Finding + Send + 'static) -> Self {
@@ -216,7 +214,8 @@ async fn resending_settles_it_or_ends_in_a_case() {
     assert_eq!(rig.write(&provider.script).await, UNKNOWN);
     provider.tend_until(&rig.writes, 2_000).await;
     assert_eq!(rig.write(&provider.script).await, "replay 3, applied");
-    assert_eq!(rig.record().await.unwrap().request, None, "the request is kept no longer than it is needed");
+    let stored = rig.writes.ledger().request(rig.record().await.unwrap().id).await.unwrap();
+    assert_eq!(stored, None, "the request is kept no longer than it is needed");
 
     let rig = write(|p| (by_resend(p), p.breaker = BreakerChoice::Off).0);
     let provider = Provider::new(&rig, &[Act::Break]);
@@ -317,4 +316,66 @@ async fn a_queued_write_that_a_lookup_rules_out_is_still_delivered() {
     assert_eq!(provider.script.sent().len(), 1);
     provider.tend_until(&rig.writes, 31_000).await;
     assert_eq!((standing(&rig).await, provider.script.sent().len()), ((Status::Succeeded, None), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_nodes_do_not_void_each_others_slow_lookups() {
+    let rig = write(by_lookup);
+    let provider = Provider { lookup_takes: 700, ..Provider::new(&rig, &[OK, OK, OK, Act::Break]) };
+    for key in ["a", "b", "c", "k"] {
+        rig.write_as(&Context::default(), &request(Some(key), 1), &provider.script).await;
+    }
+    sleep(ms(31_000)).await;
+    tokio::join!(provider.tend_until(&rig.writes, 40_000), provider.tend_until(&rig.writes, 40_000));
+    assert_eq!(standing(&rig).await.1, Some(Category::LookupUnreliable));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_witness_is_a_success_of_the_same_kind_that_the_lookup_could_see() {
+    let (refund, charge) = (("POST /charges/2/refunds", false), ("POST /charges", false));
+    for earlier in [vec![refund, charge, charge, charge], vec![("POST /charges/2/refunds", true); 50]] {
+        let rig = write(by_lookup);
+        let provider = Provider::new(&rig, &[OK])
+            .saying(|key| if key.ends_with("/charges") { Finding::Applied(None) } else { Finding::NotApplied });
+        for (number, (summary, own_credentials)) in earlier.into_iter().enumerate() {
+            let success = WriteRequest {
+                summary: summary.into(),
+                own_credentials,
+                ..request(Some(&format!("{number} {summary}")), 1)
+            };
+            rig.write_as(&Context::default(), &success, &provider.script).await;
+            sleep(ms(1)).await;
+        }
+        let lost = WriteRequest { summary: "POST /charges/1/refunds".into(), ..request(Some("k"), 1) };
+        rig.write_as(&Context::default(), &lost, &Script::new(&[Act::Break])).await;
+        provider.tend_until(&rig.writes, 31_000).await;
+        assert_eq!(standing(&rig).await.1, Some(Category::LookupUnreliable));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_on_an_old_case_never_lands_on_a_new_send() {
+    let rig = write(queueing);
+    let provider = Provider::new(&rig, &[Act::Refuse]);
+    let about_an_order = Context { entity: "order/1".parse().ok(), ..Default::default() };
+    rig.write_as(&about_an_order, &WriteRequest { queue: true, ..request(Some("k"), 1) }, &provider.script).await;
+    provider.tend_until(&rig.writes, 200_000).await;
+    let old_tab = decision(&rig).await;
+    assert_eq!(rig.write(&Script::new(&[Act::Break])).await, UNKNOWN);
+    provider.tend_until(&rig.writes, 300_000).await;
+    let record = rig.record().await.unwrap();
+    assert_eq!(rig.writes.resolve(record.id, &old_tab, false).await.unwrap_err().code(), Code::Conflict);
+    assert_eq!((standing(&rig).await.1, record.entity), (Some(Category::UnknownOutcome), about_an_order.entity));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_write_counts_once_against_a_rate_limit_and_honours_retry_after() {
+    let rig = write(|p| (queueing(p), p.rate_limits = vec![RateLimit { limit: 1, per: ms(3_600_000), by: vec![] }]).0);
+    let provider =
+        Provider::new(&rig, &[Act::Answer(Verdict { retry_after: Some(ms(60_000)), ..Verdict::THROTTLED }), OK]);
+    assert_eq!(enqueue(&rig, &provider).await, "queued, unknown");
+    let another = WriteRequest { queue: true, ..request(Some("another"), 1) };
+    assert_eq!(rig.write_as(&Context::default(), &another, &provider.script).await, "RATE_LIMITED, not-applied");
+    provider.tend_until(&rig.writes, 70_000).await;
+    assert_eq!((provider.script.tries(), rig.status().await), (vec![100, 60_100], Some(Status::Succeeded)));
 }

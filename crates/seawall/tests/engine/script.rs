@@ -156,6 +156,7 @@ pub fn request(key: Option<&str>, content: u8) -> WriteRequest {
 
 /// What the caller was told, in a few words.
 pub fn told(written: Written<usize>) -> String {
+    written.receipt.into_iter().for_each(Receipt::sign);
     let result = match written.result {
         WriteResult::Answered(reply) => format!("answer {}", reply.answer),
         WriteResult::Replayed(stored) => format!("replay {}", String::from_utf8_lossy(&stored)),

@@ -65,8 +65,12 @@ impl Ledger for Faulty {
         self.ledger.due(dependency, limit)
     }
 
-    fn successes<'a>(&'a self, like: &'a Attempt, before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
-        self.ledger.successes(like, before, limit)
+    fn request(&self, id: Uuid) -> LedgerFuture<'_, Option<bytes::Bytes>> {
+        self.ledger.request(id)
+    }
+
+    fn successes<'a>(&'a self, names: [&'a str; 2], before: Timestamp, limit: usize) -> LedgerFuture<'a, Vec<Attempt>> {
+        self.ledger.successes(names, before, limit)
     }
 }
 

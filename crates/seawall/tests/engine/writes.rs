@@ -158,3 +158,14 @@ async fn without_a_key_an_identical_request_is_a_repeat_while_its_caller_lacks_t
     sleep(ms(3_600_000)).await;
     assert_eq!((again().await.as_str(), script.sent().len()), (UNKNOWN, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_dedupe_window_counts_from_a_send_that_was_turned_away_too() {
+    let rig = write(|p| (p.write.dedupe_window, p.retry.max_attempts) = (Some(ms(60_000)), 1));
+    let script = Script::new(&[Act::Answer(Verdict { status: Some(429), ..Verdict::THROTTLED }), Act::Break]);
+    for _ in 0..3 {
+        rig.write(&script).await;
+        sleep(ms(40_000)).await;
+    }
+    assert_eq!(script.tries(), [0, 40_000]);
+}
