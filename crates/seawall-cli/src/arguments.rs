@@ -29,6 +29,8 @@ pub enum Command {
     Check(PolicyFile),
     /// Run the gateway
     Serve(Serve),
+    /// Deliver the events in the outbox to Kafka or to HTTP dependencies
+    Relay(Service),
     /// Make or update the store's tables. `serve` also does this when it starts
     Migrate {
         /// sqlite://PATH or postgres://... [default: the policy file's store]
@@ -55,26 +57,33 @@ impl PolicyFile {
     }
 }
 
+/// What `serve` and `relay` share.
 #[derive(Args)]
-pub struct Serve {
+pub struct Service {
     #[command(flatten)]
     pub file: PolicyFile,
-    /// Where callers connect [default: 127.0.0.1:7400]
-    #[arg(long, env = "SEAWALL_LISTEN", value_name = "ADDR", value_parser = seawall_config::parse_address)]
-    pub listen: Option<SocketAddr>,
-    /// Where health, metrics and the admin API are served [default: 127.0.0.1:7401]
+    /// Where health, metrics and the admin API are served [default for `serve`: 127.0.0.1:7401]
     #[arg(long, env = "SEAWALL_ADMIN", value_name = "ADDR", value_parser = seawall_config::parse_address)]
     pub admin: Option<SocketAddr>,
     /// sqlite://PATH or postgres://... [default: seawall.db beside the policy file]
     #[arg(long, env = "SEAWALL_STORE", value_name = "URL", hide_env_values = true)]
     pub store: Option<String>,
+    /// error, warn, info or debug
+    #[arg(long, env = "SEAWALL_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub service: Service,
+    /// Where callers connect [default: 127.0.0.1:7400]
+    #[arg(long, env = "SEAWALL_LISTEN", value_name = "ADDR", value_parser = seawall_config::parse_address)]
+    pub listen: Option<SocketAddr>,
     /// Threads that serve calls [default: one for each core]
     #[arg(long, env = "SEAWALL_WORKERS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub workers: Option<u32>,
     /// How long to go on accepting after SIGTERM [default: 0s]
     #[arg(long, env = "SEAWALL_DRAIN_DELAY", value_name = "DURATION", value_parser = seawall_config::parse_duration)]
     pub drain_delay: Option<Duration>,
-    /// error, warn, info or debug
-    #[arg(long, env = "SEAWALL_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    pub log_level: LevelFilter,
 }

@@ -13,9 +13,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use seawall_config::{Config, Purpose};
 use seawall_durable::{FORMAT_VERSION, Location, Store};
-use seawall_gateway::{Gateway, Options};
+use seawall_gateway::{Gateway, Options, Role};
 
-use crate::arguments::{Arguments, Command, Serve};
+use crate::arguments::{Arguments, Command, Serve, Service};
 use crate::signals::{Signal, Signals};
 
 #[global_allocator]
@@ -43,7 +43,10 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Done {
     match command {
-        Command::Serve(arguments) => serve(arguments).await,
+        Command::Serve(Serve { service, listen, workers, drain_delay }) => {
+            serve(service, Options { listen, workers, drain_delay, ..Default::default() }).await
+        }
+        Command::Relay(service) => serve(service, Options { role: Role::Relay, ..Default::default() }).await,
         Command::Check(file) => check(file.path()),
         Command::Init(file) => init(file.path()),
         Command::Migrate { store, file } => migrate(store, file.path()).await,
@@ -51,19 +54,12 @@ async fn run(command: Command) -> Done {
     }
 }
 
-async fn serve(arguments: Serve) -> Done {
-    let _flush_on_exit = logging::start(arguments.log_level);
+async fn serve(service: Service, options: Options) -> Done {
+    let _flush_on_exit = logging::start(service.log_level);
     let mut signals = Signals::listen()?;
-    let gateway = Gateway::start(Options {
-        config: arguments.file.path().to_owned(),
-        listen: arguments.listen,
-        admin: arguments.admin,
-        store: arguments.store,
-        workers: arguments.workers,
-        drain_delay: arguments.drain_delay,
-        admin_token: std::env::var("SEAWALL_ADMIN_TOKEN").ok(),
-    })
-    .await?;
+    let (config, admin_token) = (service.file.path().to_owned(), std::env::var("SEAWALL_ADMIN_TOKEN").ok());
+    let gateway =
+        Gateway::start(Options { config, admin: service.admin, store: service.store, admin_token, ..options }).await?;
     while signals.next().await == Signal::Reload {
         gateway.reload().await;
     }

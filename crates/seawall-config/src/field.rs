@@ -19,7 +19,7 @@ const KNOWN_SLIPS: &[(&[&str], &str)] = &[
     (&["waitDurationInOpenState"], "write `openStateDuration`"),
     (&["permittedNumberOfCallsInHalfOpenState"], "write `permittedHalfOpenCalls`"),
     (&["maxAttempts", "initialDelay", "maxDelay", "jitter"], "indent it under `retry`"),
-    (&["dependencies", "defaults", "bulkheads"], "indent it under a top-level `resilience`"),
+    (&["dependencies", "defaults", "bulkheads", "endpoints"], "indent it under a top-level `resilience`"),
     (&["match", "effect", "when"], "indent it under an operation: `operations`, then the operation's name"),
 ];
 

@@ -5,6 +5,7 @@ mod error;
 mod field;
 mod gateway;
 mod matcher;
+mod messaging;
 mod pattern;
 mod read;
 mod source;
@@ -12,14 +13,17 @@ mod template;
 mod units;
 mod yaml;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use seawall::Policy;
+use secrecy::SecretString;
 
 pub use endpoint::{AnswerRule, Endpoint, Identity, KeyPlace, Lookup, Meaning, OAuth2, Proxy, Route, Transport};
 pub use error::{ConfigError, Problem};
 pub use gateway::{Client, GatewaySettings, Tenants, parse_address};
 pub use matcher::{Expected, Matcher};
+pub use messaging::{Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
 pub use pattern::{PathPattern, Segment};
 pub use template::{Escape, Placeholder, Template};
 pub use units::parse_duration;
@@ -54,6 +58,12 @@ pub struct Config {
     pub policy: Policy,
     /// How to reach each operation over HTTP, for those that have a `url`.
     pub endpoints: Vec<Endpoint>,
+    /// Where each kind of aggregate's events go.
+    pub outbox: BTreeMap<String, Destination>,
+    /// The `kafka` section.
+    pub kafka: Option<KafkaSettings>,
+    /// The URL in the `redis` section, which may hold a password.
+    pub redis: Option<SecretString>,
     /// The other files that it draws on, such as secrets and certificates.
     pub files: Vec<PathBuf>,
 }

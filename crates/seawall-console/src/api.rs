@@ -1,12 +1,14 @@
 //! The API for writes, fallout cases and timelines.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::{Path, State};
 use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use seawall::write::{Attempt, Case, Category, Decision, Ledger, Status};
-use seawall::{Entity, Failure};
-use seawall_durable::{AttemptFilter, CaseFilter, Cursor};
+use seawall::{Code, Entity, Failure};
+use seawall_durable::{AttemptFilter, CaseFilter, Cursor, Subject};
 use seawall_http::{Response, json_response};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -67,17 +69,17 @@ pub(crate) async fn cases(State(console): Shared, uri: Uri) -> Answer {
         dependency: query.get("dependency"),
     };
     let found = console.store.cases(&filter, query.page()?).await?;
-    page(found.items.iter().map(|(case, attempt)| view::case(case, attempt)), found.next)
+    page(found.items.iter().map(|(case, subject)| view::case(case, subject)), found.next)
 }
 
-async fn find_case(console: &Console, id: &str) -> Result<(Case, Attempt), Refusal> {
+async fn find_case(console: &Console, id: &str) -> Result<(Case, Subject), Refusal> {
     let missing = || not_found("there is no such case");
     console.store.case(id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
 }
 
 pub(crate) async fn case(State(console): Shared, Path(id): Path<String>) -> Answer {
-    let (case, attempt) = find_case(&console, &id).await?;
-    ok(&view::case(&case, &attempt))
+    let (case, subject) = find_case(&console, &id).await?;
+    ok(&view::case(&case, &subject))
 }
 
 #[derive(Deserialize)]
@@ -96,26 +98,40 @@ impl Act {
     }
 }
 
-fn acted(decision: &Decision, action: &str, before: &Case, attempt: &Attempt) -> Answer {
-    tracing::info!(case_id = %decision.case, command_id = %attempt.id, by = decision.by.as_str(), action, "an operator acted on a case");
-    ok(&view::case(attempt.detail.case.as_ref().unwrap_or(before), attempt))
-}
-
-pub(crate) async fn resolve(State(console): Shared, Path(id): Path<String>, body: Body) -> Answer {
-    let act: Act = json_body(body).await?;
-    let (case, attempt) = find_case(&console, &id).await?;
-    let Some(outcome @ ("applied" | "not-applied")) = act.outcome.as_deref() else {
-        return Err(Failure::invalid("`outcome` must be \"applied\" or \"not-applied\"").into());
+/// Does to a case what `action` says, which is a verb of the API or the outcome of a `resolve`.
+async fn act(console: &Console, id: &str, given: &Act, action: &str) -> Answer {
+    let (case, subject) = find_case(console, id).await?;
+    let decision = given.decision(&case, (action == "reconcile").then_some("no reason given"))?;
+    let written = |attempt: Arc<Attempt>| {
+        (attempt.detail.case.clone().unwrap_or(case), Subject::Write(Box::new(Attempt::clone(&attempt))))
     };
-    let decision = act.decision(&case, None)?;
-    let attempt = console.writes.resolve(attempt.id, &decision, outcome == "applied").await?;
-    acted(&decision, outcome, &case, &attempt)
+    let (case, subject) = match (&subject, action) {
+        (Subject::Write(attempt), "applied" | "not-applied") => {
+            written(console.writes.resolve(attempt.id, &decision, action == "applied").await?)
+        }
+        (Subject::Write(attempt), "reconcile") => written(console.writes.reconcile_again(attempt.id, &decision).await?),
+        // What has not been applied is still owed, and what has been needs no more tries.
+        (_, "replay" | "not-applied" | "discard" | "applied") => {
+            (console.store.release(&decision, matches!(action, "replay" | "not-applied")).await?, subject)
+        }
+        _ => return Err(Failure::new(Code::Conflict, "this case is not about a write; replay it or discard it").into()),
+    };
+    tracing::info!(case_id = %case.id, by = decision.by.as_str(), action, "an operator acted on a case");
+    ok(&view::case(&case, &subject))
 }
 
-pub(crate) async fn reconcile(State(console): Shared, Path(id): Path<String>, body: Body) -> Answer {
-    let act: Act = json_body(body).await?;
-    let (case, attempt) = find_case(&console, &id).await?;
-    let decision = act.decision(&case, Some("no reason given"))?;
-    let attempt = console.writes.reconcile_again(attempt.id, &decision).await?;
-    acted(&decision, "reconcile", &case, &attempt)
+pub(crate) async fn act_on_case(
+    State(console): Shared,
+    Path((id, verb)): Path<(String, String)>,
+    body: Body,
+) -> Answer {
+    let given: Act = json_body(body).await?;
+    match (verb.as_str(), given.outcome.as_deref()) {
+        ("resolve", Some(outcome @ ("applied" | "not-applied"))) => act(&console, &id, &given, outcome).await,
+        ("resolve", _) => find_case(&console, &id)
+            .await
+            .and(Err(Failure::invalid("`outcome` must be \"applied\" or \"not-applied\"").into())),
+        ("reconcile" | "replay" | "discard", _) => act(&console, &id, &given, &verb).await,
+        _ => Err(not_found("a case takes resolve, reconcile, replay and discard")),
+    }
 }

@@ -13,11 +13,11 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use seawall::breaker::CircuitState;
 use seawall::stats::{BUCKET_MICROS, Count, LAST_COUNTED_TRY, Timing};
-use seawall::write::{Category, Writes};
+use seawall::write::{Category, Ledger};
 use seawall::{Code, Effect, Failure, Operation};
-use seawall_durable::Backlog;
+use seawall_durable::{Backlog, Lag};
 
-use crate::{Refusal, Shared};
+use crate::{Console, Refusal, Shared};
 
 /// A slow store must not cost a monitor the figures that would explain it.
 const BACKLOG_TIME: Duration = Duration::from_secs(1);
@@ -99,7 +99,7 @@ fn labels_of(operation: &Operation, more: (&'static str, &str)) -> Labels {
 }
 
 struct Figures {
-    writes: Writes,
+    console: Arc<Console>,
     backlog: Option<Backlog>,
 }
 
@@ -193,7 +193,7 @@ impl Output<'_> {
 
 impl Collector for Figures {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (mut output, engine) = (Output(encoder), self.writes.engine());
+        let (mut output, engine) = (Output(encoder), self.console.writes.engine());
         output.operations(&engine.operations())?;
         output.circuits(&engine.circuits())?;
         let bulkheads = engine.bulkheads();
@@ -210,14 +210,41 @@ impl Collector for Figures {
             )
         });
         output.counter("rate_limit_rejected", "Calls that a rate limit refused", refusals)?;
+        let store = &self.console.store;
         let cases = Category::ALL.map(|category| {
             (
                 labels([("category", category.as_str()), ("severity", category.severity())]),
-                self.writes.cases_opened(category),
+                self.console.writes.cases_opened(category) + store.cases_opened(category),
             )
         });
         output.counter("fallout_created", "Fallout cases that this node opened", cases)?;
         let of_store = |figure: fn(Backlog) -> i64| self.backlog.map(|backlog| (Labels::new(), figure(backlog)));
+        let lags = store.lags();
+        let of_lags = |figure: fn(&Lag) -> i64| {
+            let each = lags.iter().flat_map(|(consumer, lags)| lags.iter().map(move |lag| (consumer, lag)));
+            each.map(move |(consumer, lag)| {
+                (
+                    labels([("consumer", consumer), ("topic", &lag.topic), ("partition", &lag.partition.to_string())]),
+                    figure(lag),
+                )
+            })
+        };
+        output.gauge(
+            "consumer_lag_messages",
+            "Messages that a consumer has yet to deal with",
+            of_lags(|lag| lag.messages),
+        )?;
+        output.gauge(
+            "consumer_lag_seconds",
+            "The age of the oldest of them",
+            of_lags(|lag| lag.age.as_secs() as i64),
+        )?;
+        let event_age = self.backlog.map(|backlog| {
+            (Labels::new(), backlog.oldest_event.map_or(0, |oldest| (store.now() - oldest).as_secs() as i64))
+        });
+        output.gauge("store_outbox_events", "Events in the outbox", of_store(|backlog| backlog.events))?;
+        output.gauge("store_outbox_oldest_seconds", "The age of the oldest of them", event_age)?;
+        output.gauge("store_jobs", "Jobs that are waiting or running", of_store(|backlog| backlog.jobs))?;
         output.gauge(
             "store_up",
             "1 if the store answered this scrape",
@@ -244,7 +271,7 @@ impl Collector for Figures {
 pub(crate) async fn scrape(State(console): Shared) -> Result<impl IntoResponse, Refusal> {
     let backlog = tokio::time::timeout(BACKLOG_TIME, console.store.backlog()).await.ok().and_then(Result::ok);
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Figures { writes: console.writes.clone(), backlog }));
+    registry.register_collector(Box::new(Figures { console, backlog }));
     // With thousands of operations this takes long enough to hold up the commits on this thread.
     let encoded = tokio::task::spawn_blocking(move || {
         let mut text = String::new();

@@ -1,6 +1,8 @@
 //! Records as JSON. None of these holds a request's or a response's body.
 
+use seawall::Certainty;
 use seawall::write::{Attempt, Case, Event, Step, Timestamp};
+use seawall_durable::Subject;
 use serde_json::{Value, json};
 
 pub(crate) fn time(at: Timestamp) -> Value {
@@ -39,7 +41,7 @@ pub fn for_caller(attempt: &Attempt) -> Value {
         "id": attempt.id,
         "status": attempt.status.as_str(),
         "outcome": attempt.outcome().as_str(),
-        "rejected": attempt.certainty == seawall::Certainty::Rejected,
+        "rejected": attempt.certainty == Certainty::Rejected,
         "createdAt": time(attempt.created_at),
         "updatedAt": time(attempt.updated_at),
         "tries": steps(attempt, |event| matches!(event, Event::Tried { .. })),
@@ -64,22 +66,36 @@ pub(crate) fn for_operator(attempt: &Attempt) -> Value {
     with(for_caller(attempt), more)
 }
 
-pub(crate) fn case(case: &Case, attempt: &Attempt) -> Value {
+pub(crate) fn case(case: &Case, subject: &Subject) -> Value {
     let resolution = case.resolution.as_ref().map(|resolution| {
-        json!({"outcome": resolution.result, "by": resolution.by, "note": resolution.note, "at": time(resolution.at)})
+        let outcome = match (subject, resolution.result) {
+            (Subject::Write(_), result) => result.as_str(),
+            (Subject::Parked(_), Certainty::NotApplied) => "replayed",
+            (Subject::Parked(_), _) => "discarded",
+        };
+        json!({"outcome": outcome, "by": resolution.by, "note": resolution.note, "at": time(resolution.at)})
     });
     let own = json!({
         "id": case.id,
-        "attemptId": attempt.id,
         "state": if case.resolution.is_some() { "resolved" } else { "open" },
         "category": case.category,
         "severity": case.category.severity(),
         "summary": case.summary,
         "openedAt": time(case.opened_at),
         "resolution": resolution,
-        "evidence": for_operator(attempt),
     });
-    with(own, identity(attempt))
+    let about = match subject {
+        Subject::Write(attempt) => {
+            with(identity(attempt), json!({"attemptId": attempt.id, "evidence": for_operator(attempt)}))
+        }
+        Subject::Parked(parked) => json!({
+            "attemptId": null,
+            "tenant": parked.tenant,
+            "entity": parked.entity.as_ref().map(|(kind, id)| format!("{kind}/{id}")),
+            "evidence": {"kind": parked.kind, "id": parked.id, "name": parked.name},
+        }),
+    };
+    with(own, about)
 }
 
 /// The steps of several writes as one story, oldest first.

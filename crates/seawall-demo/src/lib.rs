@@ -27,6 +27,8 @@ const ORDER_EVERY: Duration = Duration::from_millis(10);
 pub struct Demo {
     provider: Provider,
     gateway: Gateway,
+    /// For callers, and for operators.
+    addresses: (SocketAddr, SocketAddr),
     admin_token: String,
     folder: TempDir,
 }
@@ -51,7 +53,9 @@ impl Demo {
             admin_token: Some(admin_token.clone()),
             ..Default::default()
         });
-        Ok(Self { provider, gateway: gateway.await?, admin_token, folder })
+        let gateway = gateway.await?;
+        let addresses = gateway.listen_address().zip(gateway.admin_address()).ok_or("the gateway does not listen")?;
+        Ok(Self { provider, gateway, addresses, admin_token, folder })
     }
 
     /// Makes both runs and prints what each did. It is an error if Seawall's run broke a promise.
@@ -63,7 +67,7 @@ impl Demo {
         let unprotected = Provider::start().await?;
         let plain =
             run("plain retries  ", &unprotected, |order| shop::with_plain_retries(unprotected.address, order)).await?;
-        let gateway = self.gateway.listen_address();
+        let gateway = self.addresses.0;
         let seawall = run("through Seawall", &self.provider, |order| shop::through_seawall(gateway, order)).await?;
         tally::print(out, &plain, &seawall)?;
         match seawall.faults {
@@ -77,7 +81,7 @@ impl Demo {
 
     /// Prints commands to try against the running gateway.
     pub fn invite(&self, out: &mut impl Write) -> io::Result<()> {
-        let (gateway, admin, token) = (self.gateway.listen_address(), self.gateway.admin_address(), &self.admin_token);
+        let ((gateway, admin), token) = (self.addresses, &self.admin_token);
         let policy = self.folder.path().join("seawall.yaml");
         let charge = format!(
             "curl -i http://{gateway}/payment/charges -H 'Idempotency-Key: my-key' -H 'Seawall-Entity: order/mine' \

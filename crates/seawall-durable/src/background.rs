@@ -20,24 +20,30 @@ const MOST_QUEUED: usize = 100_000;
 /// Expiry, reconciliation, delivery, retention and operators' circuit orders. It stops when dropped; a write that it
 /// has sent still runs to its end under [`Writes::drain`].
 pub struct Background {
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 impl Background {
     /// Starts the work on the current runtime.
     pub fn start(store: Arc<Store>, writes: Writes) -> Self {
+        let mut background = Self::without_reconciling(store, writes.clone());
+        background.tasks.spawn(writes.settle_forever());
+        background
+    }
+
+    /// Retention and circuit orders alone, for a process that makes no writes and so knows nothing of others'.
+    pub fn without_reconciling(store: Arc<Store>, writes: Writes) -> Self {
         let mut tasks = JoinSet::new();
         tasks.spawn(prune(store.clone()));
-        tasks.spawn(follow_store(store, writes.clone()));
-        tasks.spawn(writes.settle_forever());
-        Self { _tasks: tasks }
+        tasks.spawn(follow_store(store, writes));
+        Self { tasks }
     }
 }
 
 async fn prune(store: Arc<Store>) {
     let mut trouble = Complaints::default();
     loop {
-        let has_more = trouble.note("retention", store.prune(PRUNE_BATCH).await) == Some(PRUNE_BATCH);
+        let has_more = trouble.note("retention", store.prune(PRUNE_BATCH).await) >= Some(PRUNE_BATCH);
         sleep(if has_more { PRUNE_PAUSE } else { HOUSEKEEPING_EVERY }).await;
     }
 }

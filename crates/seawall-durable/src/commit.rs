@@ -17,8 +17,8 @@ const MOST_BYTES_PER_COMMIT: usize = 16 << 20;
 /// A change that has waited this long is refused, so that a stuck store gives quick answers and no backlog.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
-const MIRROR_CASE: &str = "INSERT INTO seawall_fallout (case_id, attempt_id, state, category, severity, opened_at, detail) \
-    SELECT ?, attempt_id, ?, ?, ?, ?, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
+const MIRROR_CASE: &str = "INSERT INTO seawall_fallout (case_id, attempt_id, tenant, dependency, state, category, severity, opened_at, detail) \
+    SELECT ?, attempt_id, tenant_id, external_system, ?, ?, ?, ?, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
     ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
     severity = excluded.severity, detail = excluded.detail";
 

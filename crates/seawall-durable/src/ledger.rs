@@ -1,4 +1,4 @@
-//! The store as the engine's [`Ledger`], and the removal of what has outlived its retention.
+//! The store as the engine's [`Ledger`].
 
 use std::sync::Arc;
 
@@ -19,10 +19,6 @@ const DUE_DEPENDENCIES: &str = "WITH RECURSIVE found (name) AS ( \
     SELECT name FROM found \
     WHERE (SELECT min(due_at) FROM external_call_attempt WHERE due_at IS NOT NULL AND external_system = name) <= ?";
 
-/// The outer test runs again on a row that another node has just changed.
-const PRUNE: &str = "DELETE FROM external_call_attempt WHERE expires_at + 0 <= ? AND attempt_id IN \
-    (SELECT attempt_id FROM external_call_attempt WHERE expires_at <= ? ORDER BY expires_at LIMIT ?) RETURNING attempt_id";
-
 impl Store {
     async fn select<const N: usize>(
         &self,
@@ -41,25 +37,6 @@ impl Store {
         let mut statement = Statement::new(start, []);
         statement.push(condition, values);
         self.database.read(statement).await?.into_iter().map(row::decode).collect()
-    }
-
-    /// Removes up to `limit` settled records whose retention is over, with their closed cases, and says how many.
-    /// A record that is unsettled or has an open case has no expiry.
-    pub async fn prune(&self, limit: usize) -> Result<usize, LedgerError> {
-        let now = self.now();
-        // An idle store is only read.
-        let any = Statement::new("SELECT min(expires_at) FROM external_call_attempt WHERE expires_at IS NOT NULL", []);
-        if self
-            .database
-            .read(any)
-            .await?
-            .pop()
-            .and_then(|mut row| row.maybe_integer())
-            .is_none_or(|first| first > now.0)
-        {
-            return Ok(0);
-        }
-        Ok(self.database.write(vec![Statement::new(PRUNE, [now.into(), now.into(), limit.into()])]).await?.len())
     }
 }
 

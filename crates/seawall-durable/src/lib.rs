@@ -1,15 +1,22 @@
-//! What survives a crash: the ledger on SQLite or PostgreSQL, the queries that operators need, and the background work
-//! that settles what is due. The SQL is written once, over the little in which the two differ.
+//! What survives a crash, on SQLite or PostgreSQL: the ledger and its cases; the unit of work with its commands, audit
+//! trail and inbox; the outbox's relay; and jobs. The SQL is written once, over the little in which the two differ.
 
 mod background;
 mod circuits;
 mod commit;
 mod database;
+mod figures;
+mod inbox;
+mod jobs;
 mod ledger;
 mod lists;
 mod location;
+mod outbox;
+mod parked;
+mod retention;
 mod row;
 mod schema;
+mod work;
 
 use std::sync::Arc;
 
@@ -17,9 +24,15 @@ use seawall::write::LedgerError;
 
 pub use background::Background;
 pub use circuits::{CircuitAction, CircuitOrder};
-pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest};
+pub use figures::Lag;
+pub use inbox::{Inbox, Incoming, Message, Received};
+pub use jobs::{Job, JobPolicy, Jobs, Workers};
+pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest, Subject};
 pub use location::Location;
+pub use outbox::Relay;
+pub use parked::{Parked, ParkedKind};
 pub use schema::FORMAT_VERSION;
+pub use work::{Backend, Executed, Handler, Limits, NewEvent, Tx, TxError, UnitOfWork};
 
 use crate::commit::Committer;
 use crate::database::Database;
@@ -56,6 +69,7 @@ pub struct Store {
     database: Arc<Database>,
     committer: Committer,
     obeyed: circuits::Obeyed,
+    figures: figures::Figures,
 }
 
 impl Store {
@@ -65,9 +79,12 @@ impl Store {
         let unusable = |error: LedgerError| OpenError::Unusable { store: store.clone(), cause: error.cause };
         let database = Arc::new(Database::open(location).await.map_err(unusable)?);
         match schema::migrate(&database).await.map_err(unusable)? {
-            FORMAT_VERSION => {
-                Ok(Self { committer: Committer::start(database.clone()), database, obeyed: Default::default() })
-            }
+            FORMAT_VERSION => Ok(Self {
+                committer: Committer::start(database.clone()),
+                database,
+                obeyed: Default::default(),
+                figures: Default::default(),
+            }),
             found => Err(OpenError::TooNew { store, found }),
         }
     }

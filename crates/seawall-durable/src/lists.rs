@@ -7,8 +7,8 @@ use seawall::Entity;
 use seawall::write::{Attempt, Case, LedgerError, Status, Timestamp};
 use uuid::Uuid;
 
-use crate::database::{Statement, Value};
-use crate::{Store, row};
+use crate::database::{Statement, Value, damaged};
+use crate::{Parked, Store, row};
 
 /// Counts stop here, so that they stay quick.
 const LARGEST_COUNT: usize = 1_000_000;
@@ -91,6 +91,15 @@ pub struct CaseFilter<'a> {
     pub dependency: Option<&'a str>,
 }
 
+/// What a case is about.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// A write.
+    Write(Box<Attempt>),
+    /// An event, a message or a job.
+    Parked(Parked),
+}
+
 /// What is unsettled in the whole store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Backlog {
@@ -100,6 +109,12 @@ pub struct Backlog {
     pub queued: i64,
     /// Cases that wait for an operator.
     pub open_cases: i64,
+    /// Events in the outbox.
+    pub events: i64,
+    /// When the oldest of them was written.
+    pub oldest_event: Option<Timestamp>,
+    /// Jobs that are waiting or running.
+    pub jobs: i64,
 }
 
 /// One ordered, limited select for each of `parts`, merged. Each part can then walk its own stretch of an index.
@@ -177,12 +192,12 @@ impl Store {
         latest.map(|mut row| Ok(Cursor(Timestamp(row.integer()?), row.id()?))).transpose()
     }
 
-    /// A page of cases, each with its write.
+    /// A page of cases, each with what it is about.
     pub async fn cases(
         &self,
         filter: &CaseFilter<'_>,
         page: PageRequest,
-    ) -> Result<Page<(Case, Attempt)>, LedgerError> {
+    ) -> Result<Page<(Case, Subject)>, LedgerError> {
         let states = [(true, "open"), (false, "resolved")];
         let states: Vec<_> =
             states.iter().filter(|(is_open, _)| filter.is_open.is_none_or(|wanted| wanted == *is_open)).collect();
@@ -194,8 +209,8 @@ impl Store {
                 .push(" WHERE state = ?", [(*state).into()])
                 .push_some(" AND category = ?", filter.category)
                 .push_some(" AND severity = ?", filter.severity)
-                .push_some(" AND tenant_id = ?", filter.tenant)
-                .push_some(" AND external_system = ?", filter.dependency)
+                .push_some(" AND tenant = ?", filter.tenant)
+                .push_some(" AND dependency = ?", filter.dependency)
                 .push(
                     " AND (opened_at, case_id) < (?, ?) ORDER BY opened_at DESC, case_id DESC LIMIT ?",
                     page.values(),
@@ -206,18 +221,22 @@ impl Store {
         Ok(page.cut(cases, |(case, _)| Cursor(case.opened_at, case.id)))
     }
 
-    /// One case, with its write.
-    pub async fn case(&self, id: Uuid) -> Result<Option<(Case, Attempt)>, LedgerError> {
+    /// One case, with what it is about.
+    pub async fn case(&self, id: Uuid) -> Result<Option<(Case, Subject)>, LedgerError> {
         let mut statement = Statement::new(SELECT_CASES, []);
         statement.push(row::SELECT_BRIEF, []).push(JOIN_ATTEMPT, []).push(" WHERE case_id = ?", [id.into()]);
         Ok(self.read_cases(statement).await?.pop())
     }
 
-    async fn read_cases(&self, statement: Statement) -> Result<Vec<(Case, Attempt)>, LedgerError> {
+    async fn read_cases(&self, statement: Statement) -> Result<Vec<(Case, Subject)>, LedgerError> {
         let rows = self.database.read(statement).await?.into_iter();
         rows.map(|mut row| {
             let _sort_key = (row.maybe_integer(), row.maybe_text());
-            Ok((row.document()?, row::decode(row)?))
+            let case = row.document()?;
+            Ok(match row.maybe_text() {
+                Some(parked) => (case, Subject::Parked(serde_json::from_str(&parked).map_err(damaged)?)),
+                None => (case, Subject::Write(Box::new(row::decode(row)?))),
+            })
         })
         .collect()
     }
@@ -225,7 +244,14 @@ impl Store {
     /// Counts what is unsettled, each up to a million.
     pub async fn backlog(&self) -> Result<Backlog, LedgerError> {
         let open_cases = "SELECT count(*) FROM (SELECT 1 FROM seawall_fallout WHERE state = 'open' LIMIT ?) AS counted";
+        let events = "SELECT count(*) FROM (SELECT 1 FROM seawall_outbox LIMIT ?) AS counted";
+        let jobs = "SELECT count(*) FROM (SELECT 1 FROM seawall_job WHERE due_at IS NOT NULL LIMIT ?) AS counted";
+        let oldest =
+            self.number(Statement::new("SELECT created_at FROM seawall_outbox ORDER BY seq LIMIT 1", [])).await?;
         Ok(Backlog {
+            events: self.number(Statement::new(events, [LARGEST_COUNT.into()])).await?,
+            oldest_event: (oldest > 0).then_some(Timestamp(oldest)),
+            jobs: self.number(Statement::new(jobs, [LARGEST_COUNT.into()])).await?,
             unknown: self.count(Status::Unknown, LARGEST_COUNT).await?,
             queued: self.count(Status::Queued, LARGEST_COUNT).await?,
             open_cases: self.number(Statement::new(open_cases, [LARGEST_COUNT.into()])).await?,
@@ -242,6 +268,5 @@ impl Store {
     }
 }
 
-const SELECT_CASES: &str =
-    "SELECT opened_at, case_id, fallout.detail AS case_detail, attempt.* FROM seawall_fallout AS fallout JOIN (";
+const SELECT_CASES: &str = "SELECT opened_at, case_id, fallout.detail AS case_detail, parked, attempt.* FROM seawall_fallout AS fallout LEFT JOIN (";
 const JOIN_ATTEMPT: &str = ") AS attempt ON attempt.attempt_id = fallout.attempt_id";

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use seawall::write::LedgerError;
 
-use crate::database::{Database, Statement};
+use crate::database::{Database, Statement, postgres, sqlite};
 
 /// One script a version. A released one never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
@@ -12,24 +12,42 @@ const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 const MIGRATION_TIME: Duration = Duration::from_secs(600);
 
+const PLACEHOLDERS: [&str; 7] = ["NAME", "BYTES", "UUID_TYPE", "JSON_TYPE", "RISING_KEY", "NOW_MS", "VACUUMED_OFTEN"];
+
 struct Dialect {
-    name_type: &'static str,
-    bytes_type: &'static str,
+    /// What each of [`PLACEHOLDERS`] stands for.
+    words: [&'static str; 7],
     has_schema: &'static str,
     /// Makes a second migrating node wait for the first.
     lock: &'static str,
 }
 
 const SQLITE: Dialect = Dialect {
-    name_type: " TEXT",
-    bytes_type: " BLOB",
+    // Without AUTOINCREMENT a key would be used again once the table is empty.
+    words: [
+        "TEXT",
+        "BLOB",
+        "TEXT",
+        "TEXT CHECK (payload IS NULL OR json_valid(payload))",
+        "INTEGER PRIMARY KEY AUTOINCREMENT",
+        sqlite::NOW,
+        "",
+    ],
     has_schema: "SELECT name FROM sqlite_master WHERE name = 'seawall_schema'",
     lock: "SELECT 1",
 };
 
 const POSTGRES: Dialect = Dialect {
-    name_type: " TEXT COLLATE \"C\"",
-    bytes_type: " BYTEA",
+    words: [
+        "TEXT COLLATE \"C\"",
+        "BYTEA",
+        "UUID",
+        "JSONB",
+        "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        postgres::NOW,
+        // A queue's dead rows lie before its head, however large the table.
+        "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000)",
+    ],
     has_schema: "SELECT 'yes' WHERE to_regclass('seawall_schema') IS NOT NULL",
     // The number is "seawall" in ASCII.
     lock: "SELECT pg_advisory_xact_lock(32481117143329900)",
@@ -48,7 +66,10 @@ pub(crate) async fn migrate(database: &Database) -> Result<i64, LedgerError> {
     let dialect = if matches!(database, Database::Sqlite(_)) { &SQLITE } else { &POSTGRES };
     let mut found = version(database, dialect).await?;
     while let Some(script) = usize::try_from(found).ok().and_then(|done| MIGRATIONS.get(done)) {
-        let script = script.replace(" NAME", dialect.name_type).replace(" BYTES", dialect.bytes_type);
+        let script = PLACEHOLDERS
+            .iter()
+            .zip(dialect.words)
+            .fold(script.to_string(), |script, (mark, word)| script.replace(mark, word));
         let mut statements = vec![Statement::new(dialect.lock, [])];
         statements.extend(script.split(';').map(|sql| Statement::script(sql.to_owned())));
         statements.push(Statement::new("INSERT INTO seawall_schema (version) VALUES (?)", [(found + 1).into()]));

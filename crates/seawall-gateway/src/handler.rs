@@ -5,7 +5,6 @@ use std::sync::Arc;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
-use percent_encoding::percent_decode_str;
 use seawall::write::{Key, Writes};
 use seawall::{Code, Context, Failure, Outcome, Text};
 use seawall_console::{Query, view};
@@ -47,9 +46,7 @@ impl Handler {
             head.headers.extend(HeaderValue::from_str(implied).map(|tenant| (TENANT, tenant)));
         }
         let uri = std::mem::take(&mut head.uri);
-        let whole = uri.path().trim_start_matches('/');
-        let (name, path) = whole.split_at(whole.find('/').unwrap_or(whole.len()));
-        let name = percent_decode_str(name).decode_utf8_lossy();
+        let (name, path) = path::split_dependency(uri.path());
         match policy.dependencies.get(&name) {
             Some(dependency) => self.forward(dependency, head, (path, uri.query()), body, context).await,
             None if name == "_seawall" => {
@@ -81,9 +78,8 @@ impl Handler {
         let target = dependency.target(&head.method, path, &head.headers, body.as_deref().unwrap_or_default());
         match body {
             Ok(body) => {
-                let target_text = query.map_or_else(|| path.to_owned(), |query| [path, "?", query].concat());
                 target
-                    .call(&self.writes, context, Outbound::forwarded(head.method, target_text, head.headers, body))
+                    .call(&self.writes, context, Outbound::forwarded(head.method, (path, query), head.headers, body))
                     .await
             }
             Err(failure) => Box::pin(target.refuse(&self.writes, context, &head.headers, &failure)).await,

@@ -10,6 +10,7 @@ mod handler;
 mod listener;
 mod policy;
 mod settings;
+mod sinks;
 mod workers;
 
 use std::net::SocketAddr;
@@ -21,13 +22,13 @@ use hyper_util::service::TowerToHyperService;
 use seawall::write::{LedgerError, Writes};
 use seawall_config::{ConfigError, Purpose};
 use seawall_console::Console;
-use seawall_durable::{Background, OpenError, Store};
+use seawall_durable::{Background, OpenError, Relay, Store};
 use seawall_http::SetupError;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-pub use settings::{Options, store_location};
+pub use settings::{Options, Role, store_location};
 
 use crate::handler::Handler;
 use crate::policy::LivePolicy;
@@ -75,32 +76,38 @@ pub enum Error {
         /// The system's reason.
         cause: std::io::Error,
     },
+    /// Kafka's or Redis's settings cannot be used.
+    #[error("{0}")]
+    Messaging(String),
     /// The system refuses a thread.
     #[error("cannot start a worker: {0}")]
     Worker(std::io::Error),
 }
 
-/// A running gateway.
+/// A running gateway or relay.
 pub struct Gateway {
-    listen: SocketAddr,
-    admin: SocketAddr,
+    listen: Option<SocketAddr>,
+    admin: Option<SocketAddr>,
     policy: Arc<LivePolicy>,
     console: Arc<Console>,
     drain_delay: Option<Duration>,
     stop_accepting: CancellationToken,
-    workers: Workers,
+    workers: Option<Workers>,
     background: Background,
     _tasks: JoinSet<()>,
 }
 
 impl Gateway {
-    /// Loads the policy, opens the store and begins to listen.
+    /// Loads the policy, opens the store and begins its work.
     pub async fn start(options: Options) -> Result<Self, Error> {
-        let (config, stamps) = policy::load(&options.config, Purpose::Serve)?;
+        let (config, stamps) = policy::load(
+            &options.config,
+            if options.role == Role::Gateway { Purpose::Serve } else { Purpose::General },
+        )?;
         let settings = Settings::resolve(&options, &config)?;
         let policy = Arc::new(LivePolicy::new(options.config, settings.listen, config, stamps)?);
-        let (calls, listen) = listener::bind(settings.listen, "--listen")?;
-        let (operators, admin) = listener::bind(settings.admin, "--admin")?;
+        let (calls, listen) = settings.listen.map(|address| listener::bind(address, "--listen")).transpose()?.unzip();
+        let (operators, admin) = settings.admin.map(|address| listener::bind(address, "--admin")).transpose()?.unzip();
         let store = Arc::new(Store::open(&settings.store).await?);
         // A circuit that an operator has opened must be open before the first call.
         store.obey_circuit_orders(policy.engine()).await?;
@@ -108,36 +115,45 @@ impl Gateway {
         let console = Arc::new(Console {
             writes: writes.clone(),
             store: store.clone(),
-            token: admin_token::find_or_make(options.admin_token, &settings.store),
-            is_loopback: admin.ip().is_loopback(),
+            token: admin.and_then(|_| admin_token::find_or_make(options.admin_token, &settings.store)),
+            is_loopback: admin.is_some_and(|admin| admin.ip().is_loopback()),
             is_ready: AtomicBool::new(true),
         });
 
-        let stop_accepting = CancellationToken::new();
-        let handler = Arc::new(Handler { policy: policy.clone(), writes: writes.clone() });
-        let (workers, hand_over) =
-            Workers::start(settings.workers, &handler, &stop_accepting).map_err(Error::Worker)?;
-        let mut tasks = JoinSet::new();
-        tasks.spawn(listener::accept(calls, listener::most_callers(), stop_accepting.clone(), hand_over));
-        let service = TowerToHyperService::new(console.clone().router());
-        tasks.spawn(listener::accept(operators, ADMIN_CONNECTIONS, CancellationToken::new(), move |caller| {
-            tokio::spawn(connection::serve(caller, service.clone(), CancellationToken::new()));
-        }));
+        let (mut tasks, stop_accepting) = (JoinSet::new(), CancellationToken::new());
+        let (workers, background) = match calls {
+            Some(calls) => {
+                let handler = Arc::new(Handler { policy: policy.clone(), writes: writes.clone() });
+                let (workers, hand_over) =
+                    Workers::start(settings.workers, &handler, &stop_accepting).map_err(Error::Worker)?;
+                tasks.spawn(listener::accept(calls, listener::most_callers(), stop_accepting.clone(), hand_over));
+                writes.add_routes(policy.clone());
+                (Some(workers), Background::start(store, writes))
+            }
+            None => {
+                policy.relay.get_or_init(|| Relay::start(store.clone(), policy.current().sinks.clone()));
+                (None, Background::without_reconciling(store, writes))
+            }
+        };
+        if let Some(operators) = operators {
+            let service = TowerToHyperService::new(console.clone().router());
+            tasks.spawn(listener::accept(operators, ADMIN_CONNECTIONS, CancellationToken::new(), move |caller| {
+                tokio::spawn(connection::serve(caller, service.clone(), CancellationToken::new()));
+            }));
+        }
         tasks.spawn(policy.clone().watch());
-        writes.add_routes(policy.clone());
-        let background = Background::start(store, writes);
-        tracing::info!(%listen, %admin, store = %settings.store, workers = settings.workers, "listening");
+        tracing::info!(listen = listen.map(display), admin = admin.map(display), store = %settings.store, "started");
         let drain_delay = options.drain_delay;
         Ok(Self { listen, admin, policy, console, drain_delay, stop_accepting, workers, background, _tasks: tasks })
     }
 
-    /// Where callers connect.
-    pub fn listen_address(&self) -> SocketAddr {
+    /// Where callers connect. A relay has no such address.
+    pub fn listen_address(&self) -> Option<SocketAddr> {
         self.listen
     }
 
     /// Where operators and monitors connect.
-    pub fn admin_address(&self) -> SocketAddr {
+    pub fn admin_address(&self) -> Option<SocketAddr> {
         self.admin
     }
 
@@ -153,9 +169,14 @@ impl Gateway {
         sleep(self.drain_delay.unwrap_or(self.policy.current().settings.drain_delay)).await;
         self.stop_accepting.cancel();
         drop(self.background);
-        self.workers.finish_calls(self.policy.longest_call()).await;
-        self.console.writes.drain(RECORDING_PATIENCE).await;
-        self.workers.stop().await;
+        if let Some(relay) = self.policy.relay.get() {
+            relay.stop().await;
+        }
+        if let Some(workers) = self.workers {
+            workers.finish_calls(self.policy.longest_call()).await;
+            self.console.writes.drain(RECORDING_PATIENCE).await;
+            workers.stop().await;
+        }
         self.console.store.close().await;
         tracing::info!("stopped");
     }

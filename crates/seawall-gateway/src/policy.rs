@@ -2,21 +2,24 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
+use seawall::event::Sinks;
 use seawall::write::{Routes, Tender};
 use seawall::{Engine, Policy};
 use seawall_config::{Config, ConfigError, GatewaySettings, Purpose};
+use seawall_durable::Relay;
 use seawall_http::{Dependencies, SetupError};
-use secrecy::ExposeSecret;
+use seawall_redis::{Redis, Server};
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use crate::Error;
 use crate::clients::Clients;
+use crate::{Error, sinks};
 
 /// Files are polled, which also sees a swapped symlink and works on network file systems.
 const WATCH_EVERY: Duration = Duration::from_millis(250);
@@ -49,15 +52,47 @@ pub(crate) struct InForce {
     pub dependencies: Dependencies,
     pub clients: Clients,
     pub settings: GatewaySettings,
+    /// For a relay.
+    pub sinks: Sinks,
+    redis: Option<SecretString>,
 }
 
 impl InForce {
-    fn new(config: Config, listen: SocketAddr, engine: &Engine, previous: Option<&Self>) -> Result<Self, Error> {
-        if config.gateway.clients.is_empty() && !listen.ip().to_canonical().is_loopback() {
+    /// A relay has no `listen`.
+    fn new(
+        config: Config,
+        listen: Option<SocketAddr>,
+        engine: &Engine,
+        previous: Option<&Self>,
+    ) -> Result<Self, Error> {
+        if let Some(listen) =
+            listen.filter(|listen| config.gateway.clients.is_empty() && !listen.ip().to_canonical().is_loopback())
+        {
             return Err(Error::NoClients(listen));
         }
-        let dependencies = Dependencies::new(&config, engine, previous.map(|previous| &previous.dependencies))?;
-        Ok(Self { dependencies, clients: Clients::new(&config.gateway.clients), settings: config.gateway })
+        // Whatever can fail comes before the engine takes on the policy.
+        let kafka = if listen.is_none() { Some(sinks::Kafka::connect(&config)?) } else { None };
+        let (before, now) = (
+            previous.and_then(|previous| previous.redis.as_ref()).map(ExposeSecret::expose_secret),
+            config.redis.as_ref().map(ExposeSecret::expose_secret),
+        );
+        let redis = now.filter(|_| now != before).map(Server::new).transpose().map_err(Error::Messaging)?;
+        let mut dependencies = Dependencies::new(&config, engine, previous.map(|previous| &previous.dependencies))?;
+        if now != before {
+            let redis = redis.map(|server| Redis::new(server, engine)).transpose().map_err(SetupError::from)?;
+            engine.share_rate_limits(redis.map(|redis| Arc::new(redis) as _));
+            // That made new operations.
+            dependencies = Dependencies::new(&config, engine, Some(&dependencies))?;
+        }
+        let mut sinks = dependencies.sinks(&config);
+        sinks.extend(kafka.into_iter().flat_map(|kafka| kafka.sinks(&config, engine)));
+        Ok(Self {
+            dependencies,
+            clients: Clients::new(&config.gateway.clients),
+            settings: config.gateway,
+            sinks,
+            redis: config.redis,
+        })
     }
 
     fn needs_restart_for(&self, next: &Self) -> bool {
@@ -70,7 +105,9 @@ impl InForce {
 
 pub(crate) struct LivePolicy {
     path: PathBuf,
-    listen: SocketAddr,
+    listen: Option<SocketAddr>,
+    /// The relay that takes each new version's sinks.
+    pub relay: OnceLock<Relay>,
     engine: Arc<Engine>,
     current: ArcSwap<InForce>,
     /// The files as they were last read. It is held during a reload, so that two never overlap.
@@ -78,10 +115,10 @@ pub(crate) struct LivePolicy {
 }
 
 impl LivePolicy {
-    pub fn new(path: PathBuf, listen: SocketAddr, config: Config, stamps: Stamps) -> Result<Self, Error> {
+    pub fn new(path: PathBuf, listen: Option<SocketAddr>, config: Config, stamps: Stamps) -> Result<Self, Error> {
         let engine = Arc::new(Engine::new(&Policy::default()).map_err(SetupError::from)?);
         let current = ArcSwap::from_pointee(InForce::new(config, listen, &engine, None)?);
-        Ok(Self { path, listen, engine, current, read: Mutex::new(stamps) })
+        Ok(Self { path, listen, relay: OnceLock::new(), engine, current, read: Mutex::new(stamps) })
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -109,11 +146,13 @@ impl LivePolicy {
     }
 
     fn swap(&self) -> Result<Stamps, Error> {
-        let ((config, stamps), previous) = (load(&self.path, Purpose::Serve)?, self.current());
+        let ((config, stamps), previous) =
+            (load(&self.path, if self.listen.is_some() { Purpose::Serve } else { Purpose::General })?, self.current());
         let next = InForce::new(config, self.listen, &self.engine, Some(&previous))?;
         if previous.needs_restart_for(&next) {
             tracing::warn!("a change to listen, admin, store or workers takes effect only at a restart");
         }
+        self.relay.get().inspect(|relay| relay.set_sinks(next.sinks.clone()));
         self.current.store(Arc::new(next));
         tracing::info!(file = %self.path.display(), "the policy was reloaded");
         Ok(stamps)

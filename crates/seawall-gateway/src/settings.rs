@@ -11,9 +11,21 @@ use secrecy::ExposeSecret;
 
 use crate::Error;
 
-/// How to start a gateway. What is `None` comes from the policy file, or is the default.
+/// What a process is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It serves calls, and settles their writes.
+    #[default]
+    Gateway,
+    /// It delivers the outbox's events. It has an admin listener only if [`Options::admin`] says where.
+    Relay,
+}
+
+/// How to start a gateway or a relay. What is `None` comes from the policy file, or is the default.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// What the process is for.
+    pub role: Role,
     /// The policy file.
     pub config: PathBuf,
     /// Where callers connect.
@@ -31,19 +43,20 @@ pub struct Options {
 }
 
 pub(crate) struct Settings {
-    pub listen: SocketAddr,
-    pub admin: SocketAddr,
+    pub listen: Option<SocketAddr>,
+    pub admin: Option<SocketAddr>,
     pub store: Location,
     pub workers: usize,
 }
 
 impl Settings {
     pub fn resolve(options: &Options, config: &Config) -> Result<Self, Error> {
-        let file = &config.gateway;
+        let (file, is_gateway) = (&config.gateway, options.role == Role::Gateway);
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         Ok(Self {
-            listen: options.listen.or(file.listen).unwrap_or((Ipv4Addr::LOCALHOST, 7400).into()),
-            admin: options.admin.or(file.admin).unwrap_or((Ipv4Addr::LOCALHOST, 7401).into()),
+            listen: is_gateway.then(|| options.listen.or(file.listen).unwrap_or((Ipv4Addr::LOCALHOST, 7400).into())),
+            // The file's address is the gateway's, which may be running beside a relay.
+            admin: options.admin.or(is_gateway.then(|| file.admin.unwrap_or((Ipv4Addr::LOCALHOST, 7401).into()))),
             store: match &options.store {
                 Some(url) => Location::parse(url, Path::new(""))?,
                 None => store_location(&options.config, config)?,

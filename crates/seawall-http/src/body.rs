@@ -85,6 +85,11 @@ impl Body {
         }
     }
 
+    /// Reads it to its end. A streaming body may be of any size, so this stops with an error past `limit` bytes.
+    pub async fn bytes(self, limit: usize) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(http_body_util::Limited::new(self, limit).collect().await?.to_bytes())
+    }
+
     /// All of it, unless it is streaming.
     pub fn whole(&self) -> Option<&Bytes> {
         self.rest.is_none().then_some(&self.start)

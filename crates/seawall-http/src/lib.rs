@@ -17,8 +17,10 @@ mod key;
 mod last_known;
 mod lookup;
 mod message;
+mod outbound;
 mod problem;
 mod router;
+mod sink;
 mod snapshot;
 mod target;
 mod writing;
@@ -29,6 +31,7 @@ pub use context::{correlation_id, read_context, read_tenant};
 pub use dependencies::{Dependencies, Dependency, SetupError};
 pub use exchange::Outbound;
 pub use key::key_in_header;
+pub use outbound::Client;
 pub use problem::{Problem, json_response, status_url};
 pub use target::Target;
 

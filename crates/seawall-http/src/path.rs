@@ -57,6 +57,13 @@ pub fn normalize(path: &str) -> Result<Cow<'_, str>, Failure> {
     Ok(kept.iter().flat_map(|segment| ["/", segment]).chain([tail]).collect::<String>().into())
 }
 
+/// Splits `/DEPENDENCY/PATH` into the dependency's name and the rest.
+pub fn split_dependency(path: &str) -> (Cow<'_, str>, &str) {
+    let whole = path.trim_start_matches('/');
+    let (name, rest) = whole.split_at(whole.find('/').unwrap_or(whole.len()));
+    (percent_decode_str(name).decode_utf8_lossy(), rest)
+}
+
 /// The parts of a normalized path as a `match` sees them: decoded, and without `;parameters`.
 pub(crate) fn segments(path: &str) -> impl Iterator<Item = Cow<'_, str>> + Clone {
     let names = path.split('/').filter_map(|segment| segment.split(';').next()).filter(|name| !name.is_empty());

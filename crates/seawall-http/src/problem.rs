@@ -97,8 +97,25 @@ impl<'a> Problem<'a> {
 
     /// The answer to give.
     pub fn response(&self) -> Response {
-        let (code, message) = (self.failure.code(), self.failure.message());
-        let status = status_of(code);
+        self.response_with(status_of(self.failure.code()), self.failure.message())
+    }
+
+    /// The answer to give to a customer, who is told the cause only if its code is one for customers.
+    pub fn public_response(&self) -> Response {
+        let message = match self.failure.code() {
+            code if code.customer_visible() => self.failure.message(),
+            Code::UnknownExternalOutcome => {
+                "this request may or may not have taken effect; repeat it only with the same key"
+            }
+            code if code.retryable() => "this request cannot be served right now; try again shortly",
+            _ => "this request could not be served",
+        };
+        self.response_with(status_of(self.failure.code()), message)
+    }
+
+    /// The answer with another status and message.
+    pub fn response_with(&self, status: StatusCode, message: &str) -> Response {
+        let code = self.failure.code();
         let details = Details {
             r#type: "about:blank",
             title: status.canonical_reason().unwrap_or_default(),

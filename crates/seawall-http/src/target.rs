@@ -32,11 +32,17 @@ pub(crate) struct Route(pub(crate) Arc<Target>);
 
 impl Outbound {
     /// A caller's request, made ready to pass on. `headers` must be rid of those that concern one hop.
-    pub fn forwarded(method: Method, target: String, mut headers: HeaderMap, body: bytes::Bytes) -> Self {
+    pub fn forwarded(
+        method: Method,
+        (path, query): (&str, Option<&str>),
+        mut headers: HeaderMap,
+        body: bytes::Bytes,
+    ) -> Self {
         for name in [HOST, CONTENT_LENGTH, EXPECT, TOKEN] {
             headers.remove(name);
         }
         headers.append(VIA, HeaderValue::from_static("1.1 seawall"));
+        let target = query.map_or_else(|| path.to_owned(), |query| [path, "?", query].concat());
         Self { method, target, headers, body }
     }
 }

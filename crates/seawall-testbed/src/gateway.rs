@@ -1,4 +1,4 @@
-//! `seawall serve`, as a process.
+//! `seawall serve` or `seawall relay`, as a process.
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
@@ -27,6 +27,7 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
     /// A command that runs the binary.
     pub wrapper: Vec<String>,
+    /// The subcommand and its flags.
     pub flags: Vec<String>,
     pub folder: TempDir,
 }
@@ -43,7 +44,7 @@ impl Launch {
             store_url: store.url.clone(),
             variables: vec![("SEAWALL_ADMIN_TOKEN".into(), ADMIN_TOKEN.into())],
             wrapper: Vec::new(),
-            flags: ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"].map(String::from).into(),
+            flags: ["serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"].map(String::from).into(),
             folder: TempDir::with_prefix("seawall gateway ").unwrap(),
         };
         launch.file("seawall.yaml", policy)
@@ -64,6 +65,10 @@ impl Launch {
         self
     }
 
+    pub fn as_relay(self) -> Self {
+        Self { flags: ["relay", "--admin", "127.0.0.1:0"].map(String::from).into(), ..self }
+    }
+
     pub fn through(self, store_url: &str) -> Self {
         Self { store_url: store_url.to_owned(), ..self }
     }
@@ -81,7 +86,7 @@ impl Launch {
     fn spawn(&self) -> Child {
         let mut words = self.wrapper.iter().map(Path::new).chain([self.binary.as_path()]);
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(["serve", "--store", &self.store_url]).args(&self.flags).envs(self.variables.clone());
+        command.args(words).args(&self.flags).args(["--store", &self.store_url]).envs(self.variables.clone());
         command
             .current_dir(self.folder.path())
             .stderr(File::create(self.folder.path().join("log")).unwrap())
@@ -98,7 +103,7 @@ impl Launch {
     pub fn refusal(&self) -> String {
         let mut process = self.spawn();
         let status = eventually("it exits", || {
-            assert!(!self.log().contains("\"listening\"") || process.kill().is_err(), "it started");
+            assert!(!self.log().contains("\"started\"") || process.kill().is_err(), "it started");
             process.try_wait().unwrap()
         });
         assert_eq!(status.code(), Some(1), "{}", self.log());
@@ -124,9 +129,9 @@ impl Gateway {
     fn await_listening(&mut self) {
         let line = eventually("the gateway listens", || {
             assert!(self.process.try_wait().unwrap().is_none(), "the gateway exited: {}", self.launch.log());
-            self.logged("listening").pop()
+            self.logged("started").pop()
         });
-        let port = |name: &str| line[name].as_str().unwrap().parse::<SocketAddr>().unwrap().port();
+        let port = |name: &str| line[name].as_str().map_or(0, |address| address.parse::<SocketAddr>().unwrap().port());
         self.address.set_port(port("listen"));
         self.admin_address.set_port(port("admin"));
     }
@@ -141,8 +146,7 @@ impl Gateway {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        crate::signal(&self.process, name);
     }
 
     pub fn kill(&mut self) {
@@ -216,6 +220,12 @@ impl Gateway {
     pub fn resolve(&self, case: &Value, outcome: &str) -> Answer {
         let line = format!("POST /api/fallout/{}/resolve", case["id"].as_str().unwrap());
         self.admin(&line).json(json!({"outcome": outcome, "note": "seen on the statement", "by": "night shift"})).send()
+    }
+
+    /// Replays or discards what a case is about.
+    pub fn release(&self, case: &Value, action: &str) -> Answer {
+        let line = format!("POST /api/fallout/{}/{action}", case["id"].as_str().unwrap());
+        self.admin(&line).json(json!({"note": "mended", "by": "night shift"})).send()
     }
 
     pub fn metrics(&self) -> String {

@@ -3,18 +3,25 @@
 mod certificates;
 mod client;
 mod gateway;
+mod kafka;
 mod mock;
 mod postgres;
+mod redis;
 mod relay;
 mod store;
 pub mod storm;
 mod wire;
 
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 pub use certificates::Authority;
 pub use client::{Answer, Call};
 pub use gateway::{ADMIN_TOKEN, Gateway, Launch, policy};
+pub use kafka::{Broker, Record, Topic};
+pub use redis::RedisServer;
 pub use mock::{Act, Gate, Mock, Seen, reply};
 pub use postgres::{Cluster, PgBouncer};
 pub use relay::{Relay, Trap};
@@ -22,6 +29,24 @@ pub use store::{Kind, TestStore};
 
 /// How long anything may take before a test fails. Generous, since no test is about speed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs one of the repository's scripts, and gives what it prints or else its complaint.
+fn script(name: &str, action: &str, folder: &Path) -> Result<String, String> {
+    // Cargo sets this when it runs a test, and the value at build time may be that of another checkout.
+    let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
+    let output = Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(folder).output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+/// A free port outside the ephemeral range and those of the scripts' servers.
+fn quiet_port() -> u16 {
+    (0..100).map(|_| fastrand::u16(30_000..32_000)).find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err()).unwrap()
+}
+
+fn signal(process: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", process.id())]).status().unwrap().success());
+}
 
 pub fn sleep_ms(milliseconds: u64) {
     std::thread::sleep(Duration::from_millis(milliseconds));

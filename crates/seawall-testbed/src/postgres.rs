@@ -8,18 +8,12 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{Authority, TestStore, until};
+use crate::{Authority, TestStore, quiet_port, script, until};
 
 /// For tests that stop the server or change its settings. The others share one.
 pub struct Cluster {
     pub url: String,
     folder: TempDir,
-}
-
-fn script(action: &str, folder: &Path) -> std::process::Output {
-    // Cargo sets this when it runs a test, and the value at build time may be that of another checkout.
-    let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
-    Command::new(Path::new(&package).join("../../scripts/postgres")).arg(action).arg(folder).output().unwrap()
 }
 
 impl Cluster {
@@ -30,13 +24,11 @@ impl Cluster {
     }
 
     pub fn resume(&self) -> String {
-        let output = script("start", self.folder.path());
-        assert!(output.status.success(), "PostgreSQL did not start: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+        script("postgres", "start", self.folder.path()).expect("PostgreSQL starts")
     }
 
     pub fn crash(&self) {
-        assert!(script("crash", self.folder.path()).status.success());
+        script("postgres", "crash", self.folder.path()).unwrap();
     }
 
     /// Restarts it so that it takes TLS connections only.
@@ -61,7 +53,7 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        script("crash", self.folder.path());
+        let _ = script("postgres", "crash", self.folder.path());
     }
 }
 
@@ -76,12 +68,8 @@ impl PgBouncer {
     pub fn before(store: &TestStore) -> Self {
         let folder = TempDir::with_prefix("seawall-pgbouncer-").unwrap();
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
-        // Outside the ephemeral range and that of the clusters.
-        let port = (0..100)
-            .map(|_| fastrand::u16(30_000..32_000))
-            .find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err())
-            .unwrap();
-        let server = store.server();
+        let port = quiet_port();
+let server = store.server();
         let is_root = folder.path().metadata().unwrap().uid() == 0;
         let settings = format!(
             "[databases]\n* = host={} port={} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\

@@ -82,13 +82,26 @@ impl TestStore {
         self.sql(&format!("SELECT count(*) FROM {from}"))[0].parse().unwrap()
     }
 
+    /// The statement by which a service in any language publishes the events `numbers` of one aggregate.
+    pub fn events(kind: &str, aggregate: &str, numbers: impl IntoIterator<Item = u32>) -> String {
+        let row = |number| format!("('{:032x}', '{kind}', '{aggregate}', 'Changed', '{{\"n\": {number}}}')", fastrand::u128(..));
+        let rows = Vec::from_iter(numbers.into_iter().map(row)).join(", ");
+        format!("INSERT INTO seawall_outbox (id, aggregatetype, aggregateid, type, payload) VALUES {rows};")
+    }
+
     /// Keeps everyone from changing the ledger until the gate that it returns is opened. They can still read it.
     pub fn lock(&self) -> Gate {
         let lock =
             if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN; LOCK external_call_attempt IN EXCLUSIVE MODE" };
+        self.hold(lock)
+    }
+
+    /// Runs statements that begin a transaction, and commits it when the gate that it returns is opened.
+    pub fn hold(&self, begin: &str) -> Gate {
+        let begin = begin.to_owned();
         let (url, locked, release) = (self.url.clone(), Gate::default(), Gate::default());
         let gates = (locked.clone(), release.clone());
-        std::thread::spawn(move || session(&url, lock, || (gates.0.open(), gates.1.wait()).1, "ROLLBACK"));
+        std::thread::spawn(move || session(&url, &begin, || (gates.0.open(), gates.1.wait()).1, "COMMIT"));
         locked.wait();
         release
     }

@@ -56,7 +56,7 @@ fn a_key_and_its_record_belong_to_one_tenant_and_one_client() {
 #[test]
 fn listening_beyond_loopback_needs_clients() {
     let mut launch = launch(Kind::Sqlite, &Mock::dead(|_| Act::Drop), "");
-    launch.flags[1] = "0.0.0.0:0".into();
+    launch.flags[2] = "0.0.0.0:0".into();
     assert!(launch.refusal().contains("gateway.clients"));
 }
 

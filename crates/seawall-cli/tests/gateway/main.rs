@@ -7,8 +7,10 @@ mod clients;
 mod commands;
 mod connections;
 mod crashes;
+mod events;
 mod fallbacks;
 mod forwarding;
+mod kafka;
 mod limits;
 mod observing;
 mod operating;
@@ -18,6 +20,7 @@ mod queued;
 mod recipes;
 mod reconciling;
 mod refusals;
+mod shared_limits;
 mod stores;
 mod writes;
 

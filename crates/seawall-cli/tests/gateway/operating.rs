@@ -72,7 +72,7 @@ fn flags_override_variables_which_override_the_file() {
     let taken = busy.local_addr().unwrap().to_string();
     let mut launch =
         Launch::new(BINARY, Kind::Sqlite, &format!("gateway: {{listen: '{taken}', admin: '{taken}'}}\n{}", policy("")));
-    launch.flags = vec!["--admin".into(), "localhost:0".into()];
+    launch.flags = vec!["serve".into(), "--admin".into(), "localhost:0".into()];
     let said = launch.refusal();
     assert!(said.contains(&taken) && said.contains("in use") && said.contains("--listen"), "{said}");
     let gateway = launch.variable("SEAWALL_LISTEN", "127.0.0.1:0").variable("SEAWALL_ADMIN", &taken).start();

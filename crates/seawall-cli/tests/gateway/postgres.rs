@@ -82,8 +82,7 @@ fn a_node_whose_clock_is_minutes_off_keeps_the_stores_time() {
         let settings = format!("timeout: 60s, settleTime: 5m, {BY_KEY}");
         let right = serve_on(Kind::Postgres, &pay, &settings);
         let wrong = Launch::on(BINARY, &right.launch.store, &pay_policy(&pay, &settings)).clock_off_by(offset).start();
-        let logged_minute =
-            |node: &Gateway| node.logged("listening")[0]["timestamp"].as_str().unwrap()[..15].to_owned();
+        let logged_minute = |node: &Gateway| node.logged("started")[0]["timestamp"].as_str().unwrap()[..15].to_owned();
         assert_ne!(logged_minute(&right), logged_minute(&wrong), "its clock really is off");
         // Whichever is behind makes the records, and whichever is ahead is tempted to find them overdue.
         let (behind, ahead) = if offset == "+10m" { (&right, &wrong) } else { (&wrong, &right) };

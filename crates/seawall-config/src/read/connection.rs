@@ -76,7 +76,7 @@ fn proxy(field: Field<'_>) -> Option<Proxy> {
 }
 
 /// PEM text, given in place or as a file's path.
-fn pem(field: Field<'_>) -> Option<String> {
+pub(super) fn pem(field: Field<'_>) -> Option<String> {
     let text = field.text("the path of a PEM file")?;
     if text.contains("-----BEGIN") { Some(text) } else { field.accept(field.source.read_file(&text)) }
 }

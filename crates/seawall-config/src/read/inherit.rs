@@ -7,7 +7,7 @@ use seawall::{BreakerChoice, DependencyPolicy, Effect};
 use url::Url;
 
 use super::resilience::{BulkheadDraft, Resilience, read_fallback};
-use super::{connection, http as http_keys, named, reconcile, rules};
+use super::{connection, endpoints, http as http_keys, named, reconcile, rules};
 use crate::field::{Field, Table};
 use crate::{Config, Endpoint, Matcher, OTHER_READS, OTHER_WRITES, Purpose, Route, Segment};
 
@@ -33,7 +33,7 @@ impl<'a> Layers<'a> {
     }
 }
 
-pub(super) fn section(section: Field<'_>, purpose: Purpose, config: &mut Config) {
+pub(super) fn section(section: Field<'_>, purpose: Purpose, need_no_url: &[&str], config: &mut Config) {
     let Ok(no_url) = Url::parse("unset:") else { return };
     let mut defaults = Layers {
         resilience: Resilience::default(),
@@ -49,6 +49,7 @@ pub(super) fn section(section: Field<'_>, purpose: Purpose, config: &mut Config)
             config.policy.bulkheads.insert(entry.key.to_owned(), draft.policy());
         }
         let named_bulkheads: Vec<_> = bulkheads.iter().map(|entry| entry.key).collect();
+        endpoints::section(table.get("endpoints"), &named_bulkheads, &mut config.policy);
         if let Some(field) = table.get("defaults") {
             defaults = field.table(|table| defaults.with(table, &named_bulkheads));
         }
@@ -61,7 +62,7 @@ pub(super) fn section(section: Field<'_>, purpose: Purpose, config: &mut Config)
                 config,
             };
             let has_url = entry.table(|table| reader.read(table, &defaults));
-            if !has_url && purpose == Purpose::Serve {
+            if !has_url && purpose == Purpose::Serve && !need_no_url.contains(&entry.key) {
                 entry.complain_of_key(
                     format!("`{}` has no `url`, which a gateway needs", entry.key),
                     "add one, as in `url: https://pay.example/v1`",

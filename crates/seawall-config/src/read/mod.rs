@@ -1,9 +1,11 @@
 //! Reads the tree into settings, one module a part of the file.
 
 mod connection;
+mod endpoints;
 mod gateway;
 mod http;
 mod inherit;
+mod messaging;
 mod reconcile;
 mod resilience;
 mod rules;
@@ -23,10 +25,15 @@ pub(crate) fn file(root: Field<'_>, purpose: Purpose) -> Config {
         if let Some(section) = table.get("gateway") {
             config.gateway = gateway::section(section);
         }
+        let sections = messaging::Sections::of(table);
         // A file that was caught half written must not pass for a policy with nothing in it.
-        if let Some(section) = table.require("resilience", "{dependencies: {crm: {url: \"https://crm.example\"}}}") {
-            inherit::section(section, purpose, &mut config);
+        let example = "{dependencies: {crm: {url: \"https://crm.example\"}}}";
+        if let Some(section) =
+            if sections.is_empty() { table.require("resilience", example) } else { table.get("resilience") }
+        {
+            inherit::section(section, purpose, &sections.dependencies_without_url(), &mut config);
         }
+        sections.read(&mut config);
     });
     config
 }

@@ -51,6 +51,10 @@ impl Resilience {
         table.get("retry").inspect(|&field| apply_retry(field, retry));
         apply_write(table, write);
         table.get("circuitBreaker").inspect(|&field| self.apply_breaker(field));
+        self.apply_limits(table, named_bulkheads);
+    }
+
+    pub fn apply_limits(&mut self, table: &mut Table<'_>, named_bulkheads: &[&str]) {
         table.get("bulkhead").inspect(|&field| self.apply_bulkhead(field, named_bulkheads));
         table.set("rateLimits", &mut self.rate_limits, |field| {
             Some(Vec::from_iter(field.items().into_iter().filter_map(rate_limit)))

@@ -1,8 +1,8 @@
 //! The narrow waist: run statements as one transaction, and tell the store's time.
 
 mod pool;
-mod postgres;
-mod sqlite;
+pub(crate) mod postgres;
+pub(crate) mod sqlite;
 mod statement;
 
 use std::time::Duration;
@@ -11,7 +11,8 @@ use seawall::write::{LedgerError, Timestamp};
 
 use self::postgres::Postgres;
 use self::sqlite::Sqlite;
-pub(crate) use self::statement::{Row, Statement, Value, damaged};
+pub use self::statement::{Row, Statement};
+pub(crate) use self::statement::{Value, damaged};
 use crate::Location;
 use crate::location::Kind;
 
@@ -74,7 +75,7 @@ impl Database {
     }
 }
 
-fn cause_of(error: &sqlx::Error) -> String {
+pub(crate) fn cause_of(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::Database(error) => error.message().to_owned(),
         sqlx::Error::Io(error) => error.to_string(),

@@ -24,7 +24,7 @@ const CLIENT_SLACK: Duration = Duration::from_secs(1);
 const WORST_CLOCK_ERROR_MS: i64 = 250;
 /// Whatever the database's defaults are, a change is compared with the latest row and is on disk when acknowledged.
 const WRITE_SETTINGS: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;";
-const READ_CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+pub(crate) const NOW: &str = "((extract(epoch FROM clock_timestamp()) * 1000)::bigint)";
 
 pub(crate) struct Postgres {
     writers: Pool<PgConnection>,
@@ -116,8 +116,15 @@ impl Postgres {
 }
 
 fn render(settings: &str, statements: &[Statement], patience: Duration) -> Result<String, LedgerError> {
-    let mut sql =
-        format!("{settings} SET LOCAL statement_timeout = {}; SET LOCAL bytea_output = hex;", patience.as_millis());
+    let limit = patience.as_millis();
+    Ok(format!(
+        "{settings} SET LOCAL statement_timeout = {limit}; SET LOCAL bytea_output = hex; {} SELECT {NOW}",
+        join(statements)?
+    ))
+}
+
+fn join(statements: &[Statement]) -> Result<String, LedgerError> {
+    let mut sql = String::new();
     for statement in statements {
         let mut values = statement.values.iter();
         for piece in statement.sql.split('?') {
@@ -127,11 +134,13 @@ fn render(settings: &str, statements: &[Statement], patience: Duration) -> Resul
         sql.push(';');
     }
     // A NUL would end the message early. PostgreSQL has no text that holds one.
-    if sql.contains('\0') {
-        Err(LedgerError::unchanged("text cannot hold a NUL character"))
-    } else {
-        Ok(sql + READ_CLOCK)
-    }
+    if sql.contains('\0') { Err(LedgerError::unchanged("text cannot hold a NUL character")) } else { Ok(sql) }
+}
+
+/// Runs statements in one round trip, on a connection that is someone else's.
+pub(crate) async fn run(connection: &mut PgConnection, statements: &[Statement]) -> sqlx::Result<Vec<Row>> {
+    let sql = join(statements).map_err(|error| sqlx::Error::InvalidArgument(error.cause))?;
+    sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await?.iter().map(decode).collect()
 }
 
 fn literal(sql: &mut String, value: &Value) -> std::fmt::Result {
@@ -158,16 +167,17 @@ fn decode(row: &PgRow) -> sqlx::Result<Row> {
     Ok(Row(values.collect::<sqlx::Result<Vec<_>>>()?.into_iter()))
 }
 
-fn failure(error: sqlx::Error) -> Failed {
+/// A refusal from the server is a rollback, unless it comes with the end of the connection or says itself that it is
+/// not sure.
+pub(crate) fn may_have_committed(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
-    // A refusal from the server is a rollback, unless it comes with the end of the connection or says itself that it
-    // is not sure.
-    let maybe_stored =
-        code.as_ref().is_none_or(|code| ["08", "57P", "58", "40003", "XX"].iter().any(|class| code.starts_with(class)));
-    let failure = LedgerError { cause: cause_of(&error), maybe_stored };
-    if matches!(code.as_deref(), Some("40001" | "40P01")) {
-        Failed::Deadlock(failure)
-    } else {
-        Failed::Otherwise(failure)
+    code.is_none_or(|code| ["08", "57P", "58", "40003", "XX"].iter().any(|class| code.starts_with(class)))
+}
+
+fn failure(error: sqlx::Error) -> Failed {
+    let failure = LedgerError { cause: cause_of(&error), maybe_stored: may_have_committed(&error) };
+    match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        Some("40001" | "40P01") => Failed::Deadlock(failure),
+        _ => Failed::Otherwise(failure),
     }
 }

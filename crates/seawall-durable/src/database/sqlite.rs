@@ -12,6 +12,8 @@ use tokio::time::{sleep, timeout};
 use super::pool::{Lease, Pool};
 use super::{Row, Statement, USUAL_PATIENCE, Value, cause_of, too_slow};
 
+/// The time, in a form that the SQLite of every other language has too.
+pub(crate) const NOW: &str = "(CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER))";
 const READERS: usize = 4;
 /// How long to wait for another process's write lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -104,8 +106,8 @@ async fn transact(
     Ok(rows)
 }
 
-async fn run(connection: &mut SqliteConnection, statement: Statement) -> sqlx::Result<Vec<Row>> {
-    let mut query = sqlx::query(AssertSqlSafe(statement.sql));
+pub(crate) async fn run(connection: &mut SqliteConnection, statement: Statement) -> sqlx::Result<Vec<Row>> {
+    let mut query = sqlx::query(AssertSqlSafe(statement.sql)).persistent(!statement.is_one_off);
     for value in statement.values {
         query = match value {
             Value::Integer(value) => query.bind(value),
@@ -127,13 +129,16 @@ fn decode(row: &SqliteRow) -> sqlx::Result<Row> {
     Ok(Row(values.collect::<sqlx::Result<Vec<_>>>()?.into_iter()))
 }
 
+fn code_of(error: &sqlx::Error) -> Option<i32> {
+    error.as_database_error()?.code()?.parse().ok()
+}
+
+/// When a flush fails, the commit is in the log and may well be found there later.
+pub(crate) fn may_have_committed(error: &sqlx::Error) -> bool {
+    code_of(error).is_none_or(|code| code & 0xff == SQLITE_IOERR && code != SQLITE_IOERR_WRITE)
+}
+
 fn failure(error: sqlx::Error) -> LedgerError {
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
-    let cause = match code {
-        Some(SQLITE_IOERR_WRITE) => format!("{}; the disk may be full", cause_of(&error)),
-        _ => cause_of(&error),
-    };
-    // When a flush fails, the commit is in the log and may well be found there later.
-    let maybe_stored = code.is_none_or(|code| code & 0xff == SQLITE_IOERR && code != SQLITE_IOERR_WRITE);
-    LedgerError { cause, maybe_stored }
+    let hint = if code_of(&error) == Some(SQLITE_IOERR_WRITE) { "; the disk may be full" } else { "" };
+    LedgerError { cause: cause_of(&error) + hint, maybe_stored: may_have_committed(&error) }
 }

@@ -40,31 +40,46 @@ values_from! {
 
 /// One statement. Its SQL is only ever made of the program's own constants, with a `?` for each value.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Statement {
+pub struct Statement {
     pub(super) sql: String,
     pub(super) values: Vec<Value>,
+    /// Its text is unlikely to come again, so it is not worth keeping prepared.
+    pub(super) is_one_off: bool,
 }
 
 impl Statement {
-    pub fn new(sql: &'static str, values: impl IntoIterator<Item = Value>) -> Self {
+    pub(crate) fn new(sql: &'static str, values: impl IntoIterator<Item = Value>) -> Self {
         let mut statement = Self::default();
         statement.push(sql, values);
         statement
     }
 
     /// A statement from a migration file, which takes no values.
-    pub fn script(sql: String) -> Self {
-        Self { sql, values: Vec::new() }
+    pub(crate) fn script(sql: String) -> Self {
+        Self { sql, values: Vec::new(), is_one_off: true }
     }
 
-    pub fn push(&mut self, sql: &'static str, values: impl IntoIterator<Item = Value>) -> &mut Self {
+    pub(crate) fn push(&mut self, sql: &'static str, values: impl IntoIterator<Item = Value>) -> &mut Self {
         self.sql.push_str(sql);
         self.values.extend(values);
         self
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sql.is_empty()
+    }
+
+    /// Adds `(?, ?, ...)`. There must be at least one value.
+    pub(crate) fn push_list(&mut self, values: impl IntoIterator<Item = Value>) -> &mut Self {
+        for (index, value) in values.into_iter().enumerate() {
+            self.push(if index == 0 { " (?" } else { ",?" }, [value]);
+        }
+        self.is_one_off = true;
+        self.push(")", [])
+    }
+
     /// Adds `condition` if there is a value for it.
-    pub fn push_some(&mut self, condition: &'static str, value: Option<&str>) -> &mut Self {
+    pub(crate) fn push_some(&mut self, condition: &'static str, value: Option<&str>) -> &mut Self {
         match value {
             Some(value) => self.push(condition, [value.into()]),
             None => self,
@@ -74,38 +89,38 @@ impl Statement {
 
 /// One row of a result, read from left to right.
 #[derive(Debug)]
-pub(crate) struct Row(pub(super) std::vec::IntoIter<Value>);
+pub struct Row(pub(super) std::vec::IntoIter<Value>);
 
 pub(crate) fn damaged(what: impl std::fmt::Display) -> LedgerError {
     LedgerError::unchanged(format!("a stored record cannot be read: {what}"))
 }
 
 impl Row {
-    pub fn maybe_integer(&mut self) -> Option<i64> {
+    pub(crate) fn maybe_integer(&mut self) -> Option<i64> {
         if let Some(Value::Integer(value)) = self.0.next() { value } else { None }
     }
 
-    pub fn maybe_text(&mut self) -> Option<String> {
+    pub(crate) fn maybe_text(&mut self) -> Option<String> {
         if let Some(Value::Text(value)) = self.0.next() { value } else { None }
     }
 
-    pub fn maybe_blob(&mut self) -> Option<Bytes> {
+    pub(crate) fn maybe_blob(&mut self) -> Option<Bytes> {
         if let Some(Value::Blob(value)) = self.0.next() { value } else { None }
     }
 
-    pub fn integer(&mut self) -> Result<i64, LedgerError> {
+    pub(crate) fn integer(&mut self) -> Result<i64, LedgerError> {
         self.maybe_integer().ok_or_else(|| damaged("a number is missing"))
     }
 
-    pub fn text(&mut self) -> Result<String, LedgerError> {
+    pub(crate) fn text(&mut self) -> Result<String, LedgerError> {
         self.maybe_text().ok_or_else(|| damaged("a text is missing"))
     }
 
-    pub fn id(&mut self) -> Result<Uuid, LedgerError> {
+    pub(crate) fn id(&mut self) -> Result<Uuid, LedgerError> {
         self.text()?.parse().map_err(damaged)
     }
 
-    pub fn document<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, LedgerError> {
+    pub(crate) fn document<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, LedgerError> {
         serde_json::from_str(&self.text()?).map_err(damaged)
     }
 }

@@ -1,0 +1,185 @@
+//! Reads `outbox`, `kafka` and `redis`, and gives Kafka and Redis a policy if the file has none for them.
+
+use std::time::Duration;
+
+use http::uri::PathAndQuery;
+use seawall::*;
+use secrecy::SecretString;
+
+use super::connection::pem;
+use super::rules::method_and_path;
+use crate::field::{Field, Table, suggest};
+use crate::{Config, Destination, KAFKA, KafkaSettings, OTHER_READS, REDIS, REDIS_OPERATION};
+
+/// Seawall's promises rest on these.
+const FIXED_PROPERTIES: [&str; 9] = [
+    "acks",
+    "request.required.acks",
+    "enable.idempotence",
+    "transactional.id",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "group.id",
+    "message.timeout.ms",
+    "delivery.timeout.ms",
+];
+
+pub(super) struct Sections<'a> {
+    outbox: Option<Field<'a>>,
+    kafka: Option<Field<'a>>,
+    redis: Option<Field<'a>>,
+}
+
+impl<'a> Sections<'a> {
+    pub fn of(file: &mut Table<'a>) -> Self {
+        Self { outbox: file.get("outbox"), kafka: file.get(KAFKA), redis: file.get(REDIS) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.outbox.or(self.kafka).or(self.redis).is_none()
+    }
+
+    pub fn dependencies_without_url(&self) -> Vec<&'static str> {
+        [self.kafka.map(|_| KAFKA), self.redis.map(|_| REDIS)].into_iter().flatten().collect()
+    }
+
+    pub fn read(self, config: &mut Config) {
+        config.kafka = self.kafka.map(|field| field.table(kafka));
+        config.redis = self.redis.and_then(|field| field.table(redis_url));
+        if config.redis.is_some() {
+            config.policy.dependencies.entry(REDIS.to_owned()).or_insert_with(redis_policy);
+        }
+        for entry in self.outbox.map(Field::entries).unwrap_or_default() {
+            let Some(destination) = destination(entry, config) else { continue };
+            if matches!(destination, Destination::Kafka(_)) {
+                add_kafka_operation(entry.key, &mut config.policy);
+            }
+            config.outbox.insert(entry.key.to_owned(), destination);
+        }
+    }
+}
+
+fn quick_to_recover() -> BreakerPolicy {
+    BreakerPolicy { open_for: Duration::from_secs(2), ..Default::default() }
+}
+
+fn roomy() -> BulkheadChoice {
+    BulkheadChoice::Own(BulkheadPolicy { max_concurrent: 2000, ..Default::default() })
+}
+
+fn redis_policy() -> DependencyPolicy {
+    let mut call = OperationPolicy { timeout: Duration::from_millis(100), ..OperationPolicy::new(Effect::Read) };
+    call.retry.max_attempts = 1;
+    let operations = [(REDIS_OPERATION.to_owned(), call)].into();
+    DependencyPolicy { breaker: Some(quick_to_recover()), bulkhead: roomy(), operations, ..Default::default() }
+}
+
+/// Each kind has its own circuit and bulkhead, so that one missing topic stops no other. The relay does the retrying.
+fn add_kafka_operation(kind: &str, policy: &mut Policy) {
+    let usual = || DependencyPolicy { breaker: Some(quick_to_recover()), bulkhead: roomy(), ..Default::default() };
+    let kafka = policy.dependencies.entry(KAFKA.to_owned()).or_insert_with(usual);
+    let mut publish = OperationPolicy::new(Effect::Idempotent);
+    publish.timeout = kafka.operations.get(OTHER_READS).map_or(publish.timeout, |declared| declared.timeout);
+    publish.retry.max_attempts = 1;
+    (publish.breaker, publish.bulkhead) =
+        (kafka.breaker.map_or(BreakerChoice::Off, BreakerChoice::Own), Some(kafka.bulkhead.clone()));
+    kafka.operations.entry(kind.to_owned()).or_insert(publish);
+}
+
+fn destination(entry: Field<'_>, config: &Config) -> Option<Destination> {
+    let wanted = "{kafka: TOPIC} or {http: POST /DEPENDENCY/PATH}";
+    if entry.is_scalar() {
+        return entry.refuse("a mapping is expected", wanted);
+    }
+    entry.table(|table| match (table.get("kafka"), table.get("http")) {
+        (Some(topic), None) if config.kafka.is_none() => {
+            topic.complain("there is no `kafka` section", "add `kafka: {brokers: \"HOST:9092\"}`")
+        }
+        (Some(topic), None) => topic.parsed("up to 249 letters, digits, dots, - and _", |name| {
+            let is_legal = (1..=249).contains(&name.len())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+            is_legal.then(|| Destination::Kafka(name.to_owned())).ok_or("not a topic's name")
+        }),
+        (None, Some(route)) => http_destination(route, config),
+        _ => entry.refuse("it must name exactly one destination", wanted),
+    })
+}
+
+fn http_destination(field: Field<'_>, config: &Config) -> Option<Destination> {
+    let (method, dependency, target) =
+        field.parsed("a method, a dependency and a path, such as POST /billing/events", |text| {
+            let (method, path) = method_and_path(text)?;
+            let path = path
+                .strip_prefix('/')
+                .filter(|_| path.parse::<PathAndQuery>().is_ok() && !path.contains("/.."))
+                .ok_or("not a path")?;
+            let (dependency, target) = path.split_at(path.find(['/', '?']).unwrap_or(path.len()));
+            Ok((method.ok_or("it needs one method")?, dependency.to_owned(), target.to_owned()))
+        })?;
+    let reachable = config.endpoints.iter().filter(|endpoint| endpoint.operation == OTHER_READS);
+    let reachable = Vec::from_iter(reachable.map(|endpoint| endpoint.dependency.as_str()));
+    if !reachable.contains(&dependency.as_str()) {
+        return field
+            .complain(format!("there is no dependency `{dependency}` with a `url`"), suggest(&dependency, &reachable));
+    }
+    Some(Destination::Http { method, dependency, target })
+}
+
+fn redis_url(table: &mut Table<'_>) -> Option<SecretString> {
+    let field = table.require("url", "redis://127.0.0.1:6379")?;
+    match field.text("a URL")? {
+        url if url.starts_with("redis://") || url.starts_with("rediss://") => Some(url.into()),
+        _ => field.complain("`url` must begin with redis:// or rediss://", "write it like redis://127.0.0.1:6379"),
+    }
+}
+
+fn kafka(table: &mut Table<'_>) -> KafkaSettings {
+    let mut settings = KafkaSettings::default();
+    let mut set = |name: &str, value: Option<String>| {
+        settings.properties.extend(value.map(|value| (name.to_owned(), value.into())))
+    };
+    let brokers = table.require("brokers", "\"127.0.0.1:9092\"").map(Field::items).unwrap_or_default();
+    set(
+        "bootstrap.servers",
+        Some(Vec::from_iter(brokers.into_iter().filter_map(|broker| broker.text("HOST:PORT"))).join(",")),
+    );
+    let (tls, sasl) =
+        (table.get("tls").filter(|tls| !tls.is_scalar() || tls.boolean() == Some(true)), table.get("sasl"));
+    if let Some(tls) = tls.filter(|tls| !tls.is_scalar()) {
+        tls.table(|table| {
+            for (key, property) in [("ca", "ssl.ca.pem"), ("cert", "ssl.certificate.pem"), ("key", "ssl.key.pem")] {
+                set(property, table.get(key).and_then(pem));
+            }
+        });
+    }
+    if let Some(sasl) = sasl {
+        sasl.table(|table| {
+            let mechanisms = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].map(|name| (name, name));
+            set(
+                "sasl.mechanism",
+                table.require("mechanism", "SCRAM-SHA-512").and_then(|field| field.one_of(&mechanisms)).map(Into::into),
+            );
+            set("sasl.username", table.require("username", "orders").and_then(|field| field.text("a name")));
+            set(
+                "sasl.password",
+                table.require("password", "\"${KAFKA_PASSWORD}\"").and_then(|field| field.text("the password")),
+            );
+        });
+        // Without TLS a password crosses the network as it is, which nobody should do by leaving something out.
+        table.require("tls", "true");
+    }
+    let protocol = match (tls.is_some(), sasl.is_some()) {
+        (false, false) => "plaintext",
+        (true, false) => "ssl",
+        (false, true) => "sasl_plaintext",
+        (true, true) => "sasl_ssl",
+    };
+    set("security.protocol", Some(protocol.to_owned()));
+    for entry in table.get("properties").map(Field::entries).unwrap_or_default() {
+        if FIXED_PROPERTIES.contains(&entry.key) {
+            entry.complain_of_key(format!("`{}` is Seawall's to set", entry.key), "remove it");
+        }
+        set(entry.key, entry.text("a value"));
+    }
+    settings
+}

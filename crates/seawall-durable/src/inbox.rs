@@ -1,0 +1,254 @@
+//! Takes CloudEvents from any transport to their handlers, once each. What cannot be handled is kept whole as a dead
+//! letter, and never dropped.
+
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use percent_encoding::percent_decode;
+use seawall::lanes::Complaints;
+use seawall::write::LedgerError;
+use seawall::{BoxFuture, Code, Context, Digester, Failure, RetryPolicy};
+use serde::de::DeserializeOwned;
+use tokio::time::sleep;
+
+use crate::database::{Row, Statement, damaged};
+use crate::parked::tidy;
+use crate::{Backend, Handler, Parked, ParkedKind, Store, UnitOfWork, row};
+
+const REPLAY_EVERY: Duration = Duration::from_millis(500);
+
+/// A message as it arrived.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// Where it came from, such as `orders/3@1207`. Two messages with one origin are one dead letter.
+    pub origin: String,
+    /// Its key.
+    pub key: Option<Bytes>,
+    /// Its headers. Attributes are `ce_id` and so on as in Kafka, or `ce-id` as in HTTP.
+    pub headers: Vec<(String, Bytes)>,
+    /// Its body.
+    pub body: Option<Bytes>,
+}
+
+impl Message {
+    fn attribute(&self, name: &str) -> Option<String> {
+        let text =
+            self.headers.iter().find_map(|(header, value)| match header.to_ascii_lowercase().split_at_checked(3)? {
+                ("ce_", rest) if rest == name => str::from_utf8(value).ok().map(str::to_owned),
+                ("ce-", rest) if rest == name => percent_decode(value).decode_utf8().ok().map(Into::into),
+                _ => None,
+            });
+        text.filter(|text| !text.is_empty() && !text.contains(char::is_control))
+    }
+}
+
+/// An event, as its handler gets it.
+#[derive(Clone, Debug)]
+pub struct Incoming<P> {
+    /// Its id.
+    pub id: String,
+    /// The aggregate that it happened to.
+    pub subject: Option<String>,
+    /// Its payload.
+    pub data: P,
+}
+
+/// What became of a message. In each case its sender can forget it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Received {
+    /// Its handler has committed.
+    Handled,
+    /// That had happened before.
+    Duplicate,
+    /// Its type is one that this inbox ignores.
+    Ignored,
+    /// It is a dead letter now, with a case.
+    Parked,
+}
+
+type Handle = dyn Fn(Context, String, &Message) -> BoxFuture<'static, Result<Received, Failure>> + Send + Sync;
+
+/// One consumer's handlers. Its name scopes the ids that it has seen.
+pub struct Inbox {
+    name: Arc<str>,
+    store: Arc<Store>,
+    handlers: HashMap<(String, u32), Box<Handle>>,
+    ignored: HashSet<String>,
+    retry: RetryPolicy,
+}
+
+impl Inbox {
+    /// An inbox with no handlers. A message gets five tries, with a backoff from 100 ms to 5 s.
+    pub fn new(name: &str, store: Arc<Store>) -> Self {
+        let retry = RetryPolicy { max_attempts: 5, max_delay: Duration::from_secs(5), ..Default::default() };
+        Self { name: name.into(), store, handlers: HashMap::new(), ignored: HashSet::new(), retry }
+    }
+
+    /// Handles one version of one type of event. Any type or version that has no handler is parked.
+    pub fn on<DB, P, F>(mut self, work: &UnitOfWork<DB>, kind: &str, version: u32, handler: F) -> Self
+    where
+        DB: Backend,
+        P: DeserializeOwned + Clone + Send + Sync + 'static,
+        F: for<'t> Handler<'t, DB, Incoming<P>, ()> + Clone + 'static,
+    {
+        let (work, name) = (work.clone(), self.name.clone());
+        let handle: Box<Handle> = Box::new(move |context, id, message| {
+            let (work, name, handler, subject) =
+                (work.clone(), name.clone(), handler.clone(), message.attribute("subject"));
+            let data = serde_json::from_slice(message.body.as_deref().unwrap_or(b"null"));
+            // CloudEvents makes an id unique within its source only.
+            let scoped_id = format!("{} {id}", message.attribute("source").unwrap_or_default());
+            Box::pin(async move {
+                // serde's own words could quote the payload.
+                let data = data.map_err(|error| {
+                    Failure::invalid(format!(
+                        "its payload does not fit its type ({:?} error at column {})",
+                        error.classify(),
+                        error.column()
+                    ))
+                })?;
+                let handled = work.once(&context, &name, &scoped_id, Incoming { id, subject, data }, handler).await?;
+                Ok(handled.map_or(Received::Duplicate, |()| Received::Handled))
+            })
+        });
+        self.handlers.insert((kind.to_owned(), version), handle);
+        self
+    }
+
+    /// Lets every version of a type pass unhandled.
+    pub fn ignore(mut self, kind: &str) -> Self {
+        self.ignored.insert(kind.to_owned());
+        self
+    }
+
+    /// Sets how often, and how far apart, a failing message is tried before it is parked.
+    pub fn with_retry(self, retry: RetryPolicy) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its store.
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    async fn try_once(&self, message: &Message) -> Result<Received, Failure> {
+        let (Some(id), Some(kind), Some("1.0")) =
+            (message.attribute("id"), message.attribute("type"), message.attribute("specversion").as_deref())
+        else {
+            return Err(Failure::invalid("it is not a CloudEvent 1.0 in binary mode, with an id and a type"));
+        };
+        if self.ignored.contains(&kind) {
+            return Ok(Received::Ignored);
+        }
+        let version = message.attribute("dataversion").unwrap_or("1".to_owned());
+        let handle = version.parse().ok().and_then(|version| self.handlers.get(&(kind.clone(), version)));
+        let handle =
+            handle.ok_or_else(|| Failure::invalid(format!("there is no handler for version {version} of {kind}")))?;
+        let correlation_id = message.attribute("correlationid").unwrap_or(id.clone()).into();
+        let context =
+            Context { correlation_id, tenant: message.attribute("tenantid").map(Into::into), ..Default::default() };
+        let handled = AssertUnwindSafe(handle(context, id, message)).catch_unwind().await;
+        handled.unwrap_or_else(|_| Err(Failure::new(Code::Internal, "its handler panicked")))
+    }
+
+    /// Handles a message, with retries, or parks it. An error means that the database is unavailable or overloaded: the
+    /// message is not at fault and has not been dealt with, so its sender must offer it again.
+    pub async fn receive(&self, message: &Message) -> Result<Received, Failure> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let failure = match self.try_once(message).await {
+                Ok(received) => return Ok(received),
+                Err(failure) => failure,
+            };
+            match failure.code() {
+                Code::StoreUnavailable | Code::BulkheadFull | Code::UnknownExternalOutcome => return Err(failure),
+                code if (code.retryable() || matches!(code, Code::Internal | Code::ConcurrentModification))
+                    && tries < self.retry.max_attempts =>
+                {
+                    sleep(self.retry.backoff(tries, fastrand::f64())).await;
+                }
+                _ => return Ok(self.park(message, &failure.to_string()).await.map(|()| Received::Parked)?),
+            }
+        }
+    }
+
+    fn letter_id(&self, message: &Message) -> String {
+        // An offset is used again when a topic is made anew, so the content counts too.
+        let mut id = Digester::new("seawall dead letter");
+        id.field(&*self.name).field(&message.origin).field(message.attribute("id").unwrap_or_default());
+        id.field(message.body.as_deref().unwrap_or_default()).uuid().to_string()
+    }
+
+    async fn park(&self, message: &Message, cause: &str) -> Result<(), LedgerError> {
+        let (id, headers) = (
+            self.letter_id(message),
+            Vec::from_iter(message.headers.iter().map(|(name, value)| (name, hex::encode(value)))),
+        );
+        let parking = Statement::new(
+            "INSERT INTO seawall_dead_letter (id, consumer, state, origin, cause, headers, message_key, body) VALUES (?,?,'parked',?,?,?,?,?) \
+             ON CONFLICT (id) DO UPDATE SET state = 'parked', cause = excluded.cause",
+            [
+                id.as_str().into(),
+                self.name().into(),
+                tidy(&message.origin).into(),
+                tidy(cause).into(),
+                row::document(&headers)?.into(),
+                message.key.clone().into(),
+                message.body.clone().into(),
+            ],
+        );
+        let name = format!("{} from {}", self.name, message.origin);
+        let parked =
+            Parked { kind: ParkedKind::Message, id, name, tenant: message.attribute("tenantid"), entity: None };
+        self.store.park(parking, "SELECT 1 FROM seawall_dead_letter WHERE id = ?", &parked, cause).await
+    }
+
+    /// Handles the dead letters that operators replay, until it is dropped. A Kafka consumer runs this by itself.
+    pub async fn replay_forever(&self) {
+        let mut complaints = Complaints::default();
+        loop {
+            if complaints.note("dead letters", self.replay_some().await) != Some(true) {
+                sleep(REPLAY_EVERY).await;
+            }
+        }
+    }
+
+    /// Returns whether there were any.
+    async fn replay_some(&self) -> Result<bool, LedgerError> {
+        let sql = "SELECT id, origin, headers, message_key, body FROM seawall_dead_letter WHERE state = 'replay' AND consumer = ? LIMIT 8";
+        let letters = self.store.database.read(Statement::new(sql, [self.name().into()])).await?;
+        let were_any = !letters.is_empty();
+        for letter in letters {
+            let (id, message) = decode(letter)?;
+            self.receive(&message).await.map_err(|failure| LedgerError::unchanged(failure.message()))?;
+            // If it was parked again, its state has changed and it stays.
+            self.store
+                .database
+                .write(vec![Statement::new(
+                    "DELETE FROM seawall_dead_letter WHERE id = ? AND state = 'replay'",
+                    [id.into()],
+                )])
+                .await?;
+        }
+        Ok(were_any)
+    }
+}
+
+fn decode(mut row: Row) -> Result<(String, Message), LedgerError> {
+    let (id, origin, headers) = (row.text()?, row.text()?, row.document::<Vec<(String, String)>>()?);
+    let headers = headers
+        .into_iter()
+        .map(|(name, value)| Ok((name, hex::decode(value).map_err(damaged)?.into())))
+        .collect::<Result<_, _>>()?;
+    Ok((id, Message { origin, headers, key: row.maybe_blob(), body: row.maybe_blob() }))
+}

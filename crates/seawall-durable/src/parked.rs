@@ -1,0 +1,130 @@
+//! Events, messages and jobs that cannot go on, and wait in a case until an operator replays or discards them.
+
+use seawall::write::{Case, Category, Decision, Ledger, LedgerError, Resolution};
+use seawall::{Certainty, Code, Failure};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::database::{Statement, Value};
+use crate::{Store, Subject, outbox, row};
+
+const LONGEST_CAUSE: usize = 1000;
+
+/// What kind of thing is parked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ParkedKind {
+    /// A row of `seawall_outbox`.
+    Event,
+    /// A row of `seawall_dead_letter`.
+    Message,
+    /// A row of `seawall_job`.
+    Job,
+}
+
+/// Something that is parked, without its payload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parked {
+    /// Its kind.
+    pub kind: ParkedKind,
+    /// The `id` of its row.
+    pub id: String,
+    /// An event's type, a message's origin or a job's kind.
+    pub name: String,
+    /// Whose it is.
+    pub tenant: Option<String>,
+    /// The business entity that it concerns: for an event, its aggregate.
+    pub entity: Option<(String, String)>,
+}
+
+/// A cause as it is stored: bounded, and with nothing that a database or a terminal would choke on.
+pub(crate) fn tidy(cause: &str) -> String {
+    cause.chars().take(LONGEST_CAUSE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}
+
+impl Store {
+    /// Runs `parking` and opens a case in the same transaction, if `is_parked` then holds and there is none yet.
+    /// `is_parked` is a query with one value, the row's id.
+    pub(crate) async fn park(
+        &self,
+        parking: Statement,
+        is_parked: &'static str,
+        parked: &Parked,
+        cause: &str,
+    ) -> Result<(), LedgerError> {
+        let category = match parked.kind {
+            ParkedKind::Event => Category::EventUndeliverable,
+            ParkedKind::Message => Category::DeadLetter,
+            ParkedKind::Job => Category::JobDead,
+        };
+        let case =
+            Case { id: Uuid::new_v4(), category, summary: tidy(cause).into(), opened_at: self.now(), resolution: None };
+        let mut open = Statement::new(
+            "INSERT INTO seawall_fallout (case_id, parked_id, parked, tenant, state, category, severity, opened_at, detail) \
+             SELECT ?, ?, ?, ?, 'open', ?, ?, ?, ? WHERE EXISTS (",
+            [
+                case.id.into(),
+                parked.id.as_str().into(),
+                row::document(parked)?.into(),
+                parked.tenant.as_deref().map(tidy).into(),
+                category.as_str().into(),
+                category.severity().into(),
+                case.opened_at.into(),
+                row::document(&case)?.into(),
+            ],
+        );
+        open.push(is_parked, [parked.id.as_str().into()]).push(") ON CONFLICT DO NOTHING RETURNING case_id", []);
+        if !self.database.write(vec![parking, open]).await?.is_empty() {
+            self.count_case(category);
+            let (case_id, category, cause) = (case.id.to_string(), category.as_str(), case.summary.as_str());
+            tracing::warn!(
+                case_id,
+                category,
+                cause,
+                name = parked.name,
+                tenant_id = parked.tenant,
+                "a fallout case is open"
+            );
+        }
+        Ok(())
+    }
+
+    /// An operator has something parked tried again, or with `replay` false removed for good. Returns its closed case.
+    pub async fn release(&self, decision: &Decision, replay: bool) -> Result<Case, Failure> {
+        let Some((mut case, Subject::Parked(parked))) = self.case(decision.case).await? else {
+            return Err(Failure::new(
+                Code::Conflict,
+                "this case is about a write, which is resolved and not replayed or discarded",
+            ));
+        };
+        let (result, now) = (if replay { Certainty::NotApplied } else { Certainty::Rejected }, self.now());
+        case.resolution = Some(Resolution { result, by: decision.by.clone(), note: decision.note.clone(), at: now });
+        let closed = || [Value::from(case.id), row::document(&case).unwrap_or_default().into()];
+        let close = "UPDATE seawall_fallout SET state = 'resolved', detail = ? WHERE case_id = ? AND state = 'open' RETURNING case_id";
+        let (act, values): (_, &[Value]) = match (parked.kind, replay) {
+            (ParkedKind::Event, true) => {
+                ("UPDATE seawall_outbox SET state = 'ready' WHERE state = 'parked' AND id = ?", &[])
+            }
+            (ParkedKind::Event, false) => ("DELETE FROM seawall_outbox WHERE state = 'parked' AND id = ?", &[]),
+            (ParkedKind::Message, true) => ("UPDATE seawall_dead_letter SET state = 'replay' WHERE id = ?", &[]),
+            (ParkedKind::Message, false) => ("DELETE FROM seawall_dead_letter WHERE id = ?", &[]),
+            (ParkedKind::Job, true) => (
+                "UPDATE seawall_job SET tries = 0, generation = generation + 1, due_at = ? WHERE id = ?",
+                &[now.into()],
+            ),
+            (ParkedKind::Job, false) => ("DELETE FROM seawall_job WHERE id = ?", &[]),
+        };
+        let mut act = Statement::new(act, values.iter().cloned().chain([parked.id.as_str().into()]));
+        // Of two operators, only the one whose decision stands may act.
+        act.push(" AND EXISTS (SELECT 1 FROM seawall_fallout WHERE case_id = ? AND detail = ?)", closed());
+        let mut statements = vec![Statement::new(close, closed().into_iter().rev()), act];
+        if let (ParkedKind::Event, Some((kind, id))) = (parked.kind, &parked.entity) {
+            statements.push(outbox::free_held(Some((kind, id))));
+        }
+        match self.database.write(statements).await?.is_empty() {
+            true => Err(Failure::new(Code::Conflict, "this case is closed already")),
+            false => Ok(case),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What differs between PostgreSQL and SQLite in a transaction on the user's own pool.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sqlx::pool::PoolConnection;
+use sqlx::{AssertSqlSafe, Database, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, Transaction};
+
+use crate::database::{Row, Statement, postgres, sqlite};
+
+/// Virtual machine steps between two looks at the clock.
+const SQLITE_STEPS: i32 = 2000;
+
+/// The limits of one transaction.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub remaining: Duration,
+    pub lock_wait: Duration,
+    pub is_serializable: bool,
+}
+
+/// A transaction, and a token whose life its limits may depend on.
+pub type Begun<DB> = (Transaction<'static, DB>, Arc<()>);
+
+/// A database that a [`crate::UnitOfWork`] can run on: `sqlx::Postgres` or `sqlx::Sqlite`.
+pub trait Backend: Dialect {}
+
+impl Backend for Postgres {}
+impl Backend for Sqlite {}
+
+pub trait Dialect: Database<Arguments: Clone + Send + Sync + 'static> {
+    const NOW: &str;
+    const EXPLAIN: &str;
+    /// Waits for whoever else has the lock with this number, if transactions can overlap at all. It gives no row.
+    const LOCK: &str;
+    /// Comes first in the last round trip, and fails if the transaction has silently ended or failed.
+    const IS_ALIVE: &str;
+    /// Comes last in it, and gives what [`Dialect::HAS_COMMITTED`] takes.
+    const IDENTIFY: &str;
+    const HAS_COMMITTED: &str;
+
+    fn begin(connection: PoolConnection<Self>, terms: Terms) -> impl Future<Output = sqlx::Result<Begun<Self>>> + Send;
+
+    fn run(
+        connection: &mut Self::Connection,
+        statements: Vec<Statement>,
+    ) -> impl Future<Output = sqlx::Result<Vec<Row>>> + Send;
+
+    fn fetch(
+        connection: &mut Self::Connection,
+        query: Query<Self>,
+    ) -> impl Future<Output = sqlx::Result<Vec<Self::Row>>> + Send;
+
+    fn execute(connection: &mut Self::Connection, query: Query<Self>)
+    -> impl Future<Output = sqlx::Result<u64>> + Send;
+
+    /// One line of a plan.
+    fn plan_line(row: &Self::Row) -> String;
+
+    fn may_have_committed(error: &sqlx::Error) -> bool;
+}
+
+/// A user's query, taken apart so that it can be timed and explained.
+pub struct Query<DB: Dialect> {
+    pub sql: SqlStr,
+    pub arguments: DB::Arguments,
+    pub is_persistent: bool,
+}
+
+macro_rules! same_for_both {
+    () => {
+        async fn fetch(connection: &mut Self::Connection, query: Query<Self>) -> sqlx::Result<Vec<Self::Row>> {
+            sqlx::query_with(query.sql, query.arguments).persistent(query.is_persistent).fetch_all(connection).await
+        }
+
+        async fn execute(connection: &mut Self::Connection, query: Query<Self>) -> sqlx::Result<u64> {
+            Ok(sqlx::query_with(query.sql, query.arguments)
+                .persistent(query.is_persistent)
+                .execute(connection)
+                .await?
+                .rows_affected())
+        }
+
+        fn plan_line(row: &Self::Row) -> String {
+            row.try_get(row.len().saturating_sub(1)).unwrap_or_default()
+        }
+    };
+}
+
+/// Zero would mean no limit.
+fn millis(duration: Duration) -> u128 {
+    duration.as_millis().clamp(1, 1_000_000_000)
+}
+
+impl Dialect for Postgres {
+    const NOW: &str = postgres::NOW;
+    const EXPLAIN: &str = "EXPLAIN ";
+    const LOCK: &str = "SELECT 1 WHERE pg_advisory_xact_lock(?)::text = 'never'";
+    // After a failed statement COMMIT would roll back without a word. Any other statement says so.
+    const IS_ALIVE: &str = "";
+    const IDENTIFY: &str = "SELECT pg_current_xact_id_if_assigned()::text";
+    const HAS_COMMITTED: &str = "SELECT pg_xact_status(CAST(? AS xid8))";
+
+    async fn begin(connection: PoolConnection<Self>, terms: Terms) -> sqlx::Result<Begun<Self>> {
+        // The last limit frees the locks of a process that has frozen.
+        let begin = format!(
+            "BEGIN{}; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}",
+            if terms.is_serializable { " ISOLATION LEVEL SERIALIZABLE" } else { "" },
+            millis(terms.remaining),
+            millis(terms.lock_wait),
+            millis(terms.remaining) + 2000,
+        );
+        Ok((Transaction::begin(connection, Some(AssertSqlSafe(begin).into_sql_str())).await?, Arc::default()))
+    }
+
+    async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {
+        postgres::run(connection, &statements).await
+    }
+
+    fn may_have_committed(error: &sqlx::Error) -> bool {
+        postgres::may_have_committed(error)
+    }
+
+    same_for_both!();
+}
+
+impl Dialect for Sqlite {
+    const NOW: &str = sqlite::NOW;
+    const EXPLAIN: &str = "EXPLAIN QUERY PLAN ";
+    const LOCK: &str = "SELECT ? WHERE FALSE";
+    // Some errors end the transaction, and what follows them would commit statement by statement.
+    const IS_ALIVE: &str = "RELEASE seawall";
+    const IDENTIFY: &str = "";
+    const HAS_COMMITTED: &str = "";
+
+    async fn begin(mut connection: PoolConnection<Self>, terms: Terms) -> sqlx::Result<Begun<Self>> {
+        // SQLite has no statement timeout. This stands in for one, for as long as the token lives.
+        let (token, deadline) = (Arc::new(()), Instant::now() + terms.remaining);
+        let watched = Arc::downgrade(&token);
+        connection
+            .lock_handle()
+            .await?
+            .set_progress_handler(SQLITE_STEPS, move || watched.strong_count() == 0 || Instant::now() < deadline);
+        // A deferred transaction that meets another writer fails at once, without waiting. The pool's busy timeout is
+        // left as its owner set it: if the lock comes after our own limit, sqlx rolls back.
+        let begin = "BEGIN IMMEDIATE; SAVEPOINT seawall".into_sql_str();
+        let begun = tokio::time::timeout(terms.lock_wait, Transaction::begin(connection, Some(begin))).await;
+        Ok((begun.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??, token))
+    }
+
+    async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for statement in statements.into_iter().filter(|statement| !statement.is_empty()) {
+            rows.extend(sqlite::run(connection, statement).await?);
+        }
+        Ok(rows)
+    }
+
+    fn may_have_committed(error: &sqlx::Error) -> bool {
+        sqlite::may_have_committed(error)
+    }
+
+    same_for_both!();
+}

@@ -1,0 +1,115 @@
+//! The Kafka consumer, on a real broker and PostgreSQL.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use seawall_durable::*;
+use seawall_kafka::{Consumer, ConsumerLimits, Position, rewind};
+use seawall_testbed::{Kind, Record, Topic, sleep_ms, until};
+use sqlx::{Postgres, query};
+
+use crate::inbox::Changed;
+use crate::shop::*;
+
+async fn note(tx: &mut Tx<Postgres>, event: Incoming<Changed>) -> Result<(), TxError> {
+    tx.execute(query("INSERT INTO noted (subject, n) VALUES ($1, $2)").bind(event.subject).bind(event.data.n)).await.map(drop)
+}
+
+async fn rig(partitions: i32) -> (Shop<Postgres>, Topic) {
+    (Shop::new(Kind::Postgres).await, Topic::new(partitions))
+}
+
+/// The group has the topic's name.
+fn consume(shop: &Shop<Postgres>, topic: &Topic) -> Consumer {
+    let inbox = Inbox::new(&topic.name, shop.store.clone()).on(&shop.work, "Changed", 1, note);
+    Consumer::start(&config(&topic.kafka_section()), &[&topic.name], inbox, ConsumerLimits { concurrency: 3, in_hand: 20 }).unwrap()
+}
+
+fn lag(shop: &Shop<Postgres>, topic: &Topic) -> Option<Lag> {
+    shop.store.lags().remove(&topic.name)?.pop()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn duplicates_change_nothing_and_bad_records_stop_nothing() {
+    let ((shop, topic), event) = (rig(1).await, |number| Record::event("a", number));
+    let empty = Record { key: "a".into(), ..Default::default() };
+    let garbled = Record { body: Some(vec![0xff, 0, 0xfe]), ..event(7) };
+    topic.produce([event(0), event(0), empty, garbled, event(8).header("ce_dataversion", "9"), event(1), event(0), event(2)]);
+    let consumer = consume(&shop, &topic);
+    shop.await_rows("noted WHERE n = 2", 1);
+    consumer.stop().await;
+    assert_eq!((shop.noted("a"), shop.cases(3).await.len()), (vec![0, 1, 2], 3));
+    assert_eq!(shop.db.sql("SELECT encode(body, 'hex') FROM seawall_dead_letter WHERE origin LIKE '%/0@3'"), ["ff00fe"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kill_inside_a_handler_loses_and_repeats_nothing() {
+    let (shop, topic) = rig(1).await;
+    // The later keys finish while the first is stuck, and their offsets must not be stored.
+    topic.produce((0..3).map(|number| Record::event("a", number)).chain((0..20).map(|key| Record::event(&key.to_string(), 0))));
+    let mut victim = Command::new(env!("CARGO_BIN_EXE_stalling-consumer"));
+    let mut victim = victim.args([&shop.db.url, &topic.kafka_section(), &topic.name, &topic.name]).stdout(Stdio::piped()).spawn().unwrap();
+    assert_eq!(BufReader::new(victim.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "stalling");
+    // Longer than the time between two commits of offsets.
+    sleep_ms(1500);
+    victim.kill().and_then(|()| victim.wait()).unwrap();
+    assert_eq!(shop.noted("a"), [0]);
+    let consumer = consume(&shop, &topic);
+    shop.await_rows("noted", 23);
+    consumer.stop().await;
+    assert_eq!((shop.noted("a"), shop.db.count("noted")), (vec![0, 1, 2], 23));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_key_stays_in_order_through_rebalances() {
+    let (shop, topic) = rig(4).await;
+    shop.db.sql("ALTER TABLE noted ADD slowly TEXT DEFAULT CAST(pg_sleep(0.01) AS TEXT)");
+    topic.produce((0..80).flat_map(|number| (0..12).map(move |key| Record::event(&key.to_string(), number))));
+    let await_more_than = |count| until("there is progress", || shop.db.count("noted") > count);
+    let first = consume(&shop, &topic);
+    await_more_than(50);
+    let second = consume(&shop, &topic);
+    await_more_than(400);
+    drop(first);
+    let third = consume(&shop, &topic);
+    await_more_than(650);
+    second.stop().await;
+    await_more_than(959);
+    third.stop().await;
+    (0..12).for_each(|key| assert_eq!(shop.noted(&key.to_string()), Vec::from_iter(0..80)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_consumer_that_is_held_up_shows_its_lag_and_stays_in_its_group() {
+    let (log, (shop, topic)) = (&LOG.0, rig(1).await);
+    topic.produce((0..100).map(|number| Record::event("a", number)));
+    let (release, consumer) = (shop.db.hold("BEGIN; LOCK noted"), consume(&shop, &topic));
+    until("the lag shows", || lag(&shop, &topic).is_some_and(|lag| lag.messages == 100 && lag.age > ms(0)));
+    // Longer than its max.poll.interval.ms.
+    sleep_ms(5000);
+    release.open();
+    until("the lag is gone", || lag(&shop, &topic).is_some_and(|lag| lag.messages == 0 && lag.age == ms(0)));
+    consumer.stop().await;
+    assert_eq!(shop.noted("a"), Vec::from_iter(0..100));
+    assert!(!log.lock().lines().any(|line| line.contains(&topic.name) && line.contains("PollExceeded")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_group_is_rewound_to_an_offset_or_a_time() {
+    let (shop, topic) = rig(1).await;
+    topic.produce((0..4).map(|number| Record::event("a", number)));
+    sleep_ms(5);
+    let between = SystemTime::now();
+    topic.produce((4..6).map(|number| Record::event("a", number)));
+    for (position, first) in [(None, 0), (Some(Position::Offset { partition: 0, offset: 1 }), 1), (Some(Position::Time(between)), 4)] {
+        shop.db.sql("DELETE FROM noted; DELETE FROM seawall_inbox");
+        if let Some(position) = position {
+            rewind(&config(&topic.kafka_section()), &topic.name, &topic.name, position).await.unwrap();
+        }
+        let consumer = consume(&shop, &topic);
+        shop.await_rows("noted WHERE n = 5", 1);
+        consumer.stop().await;
+        assert_eq!(shop.noted("a"), Vec::from_iter(first..6));
+    }
+}

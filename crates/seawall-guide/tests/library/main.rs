@@ -1,0 +1,14 @@
+//! The library as a service uses it, against real servers.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[macro_use]
+mod shop;
+
+mod cache;
+mod calls;
+mod commands;
+mod consumer;
+mod edge;
+mod inbox;
+mod jobs;
+mod transactions;

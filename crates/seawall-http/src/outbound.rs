@@ -1,0 +1,84 @@
+//! The ready client: what the gateway does for a request, inside a Rust service.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use http::Request;
+use seawall::event::Sinks;
+use seawall::write::{Routes, Tender, Writes};
+use seawall::{Code, Context, Failure};
+use seawall_config::Config;
+
+use crate::headers::{self, ACTOR, CORRELATION, ENTITY, TENANT};
+use crate::{Dependencies, Outbound, Problem, Response, SetupError, correlation_id, path};
+
+/// Calls a policy's HTTP dependencies. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    writes: Writes,
+    dependencies: Arc<Current>,
+}
+
+struct Current(ArcSwap<Dependencies>);
+
+impl Routes for Current {
+    fn route(&self, dependency: &str, operation: &str) -> Option<Box<dyn Tender>> {
+        self.0.load().route(dependency, operation)
+    }
+}
+
+impl Client {
+    /// Puts `config` into force in the engine of `writes`, and lets the background reconcile and deliver its writes.
+    pub fn new(config: &Config, writes: &Writes) -> Result<Self, SetupError> {
+        let dependencies = Arc::new(Current(ArcSwap::from_pointee(Dependencies::new(config, writes.engine(), None)?)));
+        writes.add_routes(dependencies.clone());
+        Ok(Self { writes: writes.clone(), dependencies })
+    }
+
+    /// Takes on another policy, in the engine too. On an error nothing changes.
+    pub fn reload(&self, config: &Config) -> Result<(), SetupError> {
+        let next = Dependencies::new(config, self.writes.engine(), Some(&self.dependencies.0.load()))?;
+        self.dependencies.0.store(Arc::new(next));
+        Ok(())
+    }
+
+    /// The sinks for those of the outbox's routes that are `http`.
+    pub fn sinks(&self, config: &Config) -> Sinks {
+        self.dependencies.0.load().sinks(config)
+    }
+
+    /// Makes a call whose URI is `/DEPENDENCY/PATH`. The answer is what the gateway's would be, headers and problem
+    /// details included, and the context's budget, tenant, actor, entity and correlation id travel with it.
+    pub async fn send(&self, context: &Context, request: Request<impl Into<Bytes>>) -> Response {
+        let ((mut head, body), dependencies) = (request.into_parts(), self.dependencies.0.load_full());
+        let (name, path) = path::split_dependency(head.uri.path());
+        let found = dependencies.get(&name).ok_or_else(|| {
+            Failure::new(Code::UnknownDependency, format!("the policy has no dependency `{name}` with a url"))
+        });
+        let (dependency, path) = match found.and_then(|dependency| Ok((dependency, path::normalize(path)?))) {
+            Ok(found) => found,
+            Err(failure) => return Problem::new(&failure, &context.correlation_id).response(),
+        };
+        let (body, entity) = (body.into(), context.entity.as_ref().map(ToString::to_string));
+        let correlation = Some(context.correlation_id.as_str()).filter(|id| !id.is_empty());
+        headers::strip_hop_by_hop(&mut head.headers);
+        for (name, value) in [
+            (CORRELATION, correlation),
+            (TENANT, context.tenant.as_deref()),
+            (ACTOR, context.actor.as_deref()),
+            (ENTITY, entity.as_deref()),
+        ] {
+            value.inspect(|value| headers::set_text(&mut head.headers, name, value));
+        }
+        head.headers.insert(CORRELATION, correlation_id(&head.headers));
+        let target = dependency.target(&head.method, &path, &head.headers, &body);
+        target
+            .call(
+                &self.writes,
+                context,
+                Outbound::forwarded(head.method, (&path, head.uri.query()), head.headers, body),
+            )
+            .await
+    }
+}
