@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
-use axum::extract::Request;
+use axum::extract::{OriginalUri, Request};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use http::HeaderMap;
@@ -163,6 +163,10 @@ impl EndpointLayer {
         Identity { tenant: context.tenant, client: context.client, role: context.role, actor: context.actor } =
             identity;
         well_formed?;
+        // A nested router has cut its own part off the request's URI.
+        let uri = request.extensions().get::<OriginalUri>().map_or(request.uri(), |original| &original.0);
+        context.target =
+            Some(format!("{} {}", request.method(), uri.path_and_query().map_or("", |target| target.as_str())).into());
         if self.needs_key {
             required_key(request.headers())?;
         }

@@ -1,6 +1,7 @@
 //! What a handler takes.
 
 use axum::Json;
+use axum::extract::rejection::JsonRejection;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
@@ -48,7 +49,11 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Command<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
         let key = required_key(request.headers()).map_err(|failure| Problem(failure).into_response())?;
-        let Json(input) = Json::from_request(request, state).await.map_err(IntoResponse::into_response)?;
+        let Json(input) = Json::from_request(request, state).await.map_err(|refusal| match refusal {
+            // axum would answer 422, which for a command means a reused key.
+            JsonRejection::JsonDataError(cause) => Problem(Failure::invalid(cause.body_text())).into_response(),
+            other => other.into_response(),
+        })?;
         Ok(Self { key, input })
     }
 }

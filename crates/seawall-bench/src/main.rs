@@ -1,23 +1,32 @@
 //! Seawall's benchmarks. A comparison is made in one run, in alternating rounds, and gives medians.
 
+mod commands;
 mod engine;
 mod gateway;
 mod load;
+mod relay;
 mod scale;
+mod workers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use seawall_durable::{Location, Store};
 use seawall_testbed::storm::Storm;
 use seawall_testbed::{Cluster, Kind, TestStore};
+use tokio::runtime::Runtime;
 
 const ROUNDS: usize = 3;
-const BENCHES: [(&str, fn()); 6] = [
+const BENCHES: [(&str, fn()); 9] = [
     ("engine", engine::run),
     ("reads", gateway::reads),
     ("writes", gateway::writes),
     ("scale", scale::records),
     ("backlog", scale::backlog),
+    ("relay", relay::run),
+    ("commands", commands::run),
+    ("workers", workers::run),
     ("storm", storm),
 ];
 
@@ -39,6 +48,11 @@ fn main() -> ExitCode {
 /// The `seawall` that was built beside this program.
 fn binary() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("seawall")
+}
+
+/// Makes Seawall's tables in a database.
+fn open(runtime: &Runtime, database: &TestStore) -> Arc<Store> {
+    Arc::new(runtime.block_on(Store::open(&Location::parse(&database.url, Path::new("")).unwrap())).unwrap())
 }
 
 fn median(mut figures: Vec<f64>) -> f64 {

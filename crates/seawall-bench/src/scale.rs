@@ -1,22 +1,23 @@
 //! How the store holds up when it is large, and when much of it is unsettled.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use seawall::write::{Attempt, Ledger, Status, Timestamp};
 use seawall::{Certainty, Entity};
-use seawall_durable::{Location, Store};
+use seawall_durable::Store;
 use seawall_testbed::{Gateway, TestStore, sleep_ms};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use crate::load::{NEW_WRITES, Server, memory_mb, wrk};
-use crate::{alternate, gateway, median, on_each_store};
+use crate::{alternate, gateway, median, on_each_store, open};
 
 const LOOKUP: &str = "reconcile: {lookup: 'GET /by-key/{key}', applied: {status: 200}}";
 const SAMPLES: usize = 300;
+
+type Query<'a> = &'a dyn Fn(&Filled);
 
 /// A gateway's store, opened a second time.
 struct Filled {
@@ -30,8 +31,7 @@ impl Filled {
     fn new(runtime: &Runtime, dependency: &Server, store: &TestStore) -> Self {
         let gateway = gateway::before(dependency, store, LOOKUP);
         let id = gateway.post("/pay/charges", "model").send().header("seawall-attempt").unwrap().parse().unwrap();
-        let store =
-            Arc::new(runtime.block_on(Store::open(&Location::parse(&store.url, Path::new("")).unwrap())).unwrap());
+        let store = open(runtime, store);
         Self { model: runtime.block_on(store.get(id)).unwrap().unwrap(), gateway, store }
     }
 
@@ -78,7 +78,7 @@ pub fn records() {
         };
         let write =
             |filled: &Filled, key: &str| assert_eq!(filled.gateway.post("/pay/charges", key).send().status, 200);
-        let jobs: [(&str, &dyn Fn(&Filled)); 10] = [
+        let jobs: [(&str, Query); 10] = [
             ("claim and record", &|filled| write(filled, &Uuid::new_v4().to_string())),
             ("replay", &|filled| write(filled, "model")),
             ("list all writes", &|filled| list(filled, "attempts")),

@@ -69,18 +69,23 @@ async fn serve(service: Service, options: Options) -> Done {
 
 fn check(path: &Path) -> Done {
     let config = Config::load(path, Purpose::General).map_err(|error| format!("{error:#}"))?;
-    let count = config.policy.dependencies.len();
+    let mut dependencies = config.policy.dependencies;
+    let endpoints = dependencies.remove(seawall::ENDPOINTS);
+    let count = dependencies.len();
     writeln!(
         stdout(),
         "{} is usable: {count} {}",
         path.display(),
         if count == 1 { "dependency" } else { "dependencies" }
     )?;
-    for (name, dependency) in &config.policy.dependencies {
+    for (name, dependency) in &dependencies {
         let declared = dependency.operations.iter().filter(|(name, _)| seawall_config::is_declared(name));
         let operations =
             Vec::from_iter(declared.map(|(name, operation)| format!("{name} ({})", operation.effect.as_str())));
         writeln!(stdout(), "  {name}{}{}", if operations.is_empty() { "" } else { ": " }, operations.join(", "))?;
+    }
+    if let Some(endpoints) = endpoints {
+        writeln!(stdout(), "Endpoints: {}", Vec::from_iter(endpoints.operations.into_keys()).join(", "))?;
     }
     Ok(())
 }

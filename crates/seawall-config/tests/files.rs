@@ -268,3 +268,29 @@ fn one_run_shows_every_mistake_once() {
     let text = "resilience:\n  defaults: {timeout: 1}\n  dependencies:\n    a: {urk: x}\n    b: {deadline: x}\n";
     assert_eq!(Vec::from_iter(parse(text).unwrap_err().problems().iter().map(Problem::line)), [2, 4, 5]);
 }
+
+#[test]
+fn messaging_and_endpoints_are_read_and_their_mistakes_are_named() {
+    let kafka = "kafka: {brokers: [a:1, b:2], tls: true, sasl: {mechanism: PLAIN, username: u, password: '${SECRET}'}}";
+    let config =
+        parse(&format!("{kafka}\noutbox: {{order: {{kafka: orders}}}}\nredis: {{url: 'redis://:${{SECRET}}@r'}}"))
+            .unwrap();
+    assert!(matches!(&config.outbox["order"], Destination::Kafka(topic) if topic == "orders"));
+    let property = |name: &str| secrecy::ExposeSecret::expose_secret(&config.kafka.as_ref().unwrap().properties[name]);
+    assert_eq!(["bootstrap.servers", "security.protocol"].map(property), ["a:1,b:2", "sasl_ssl"]);
+    assert!(!format!("{config:?}").contains("hush"));
+    for (text, words) in [
+        ("outbox: {order: {kafka: orders}}", "no `kafka` section"),
+        ("outbox: {order: orders}", "{kafka: TOPIC}"),
+        ("outbox: {order: {http: POST /billing/events}}", "no dependency `billing`"),
+        ("kafka: {brokers: a}\noutbox: {order: {kafka: 'my topic'}}", "not a topic's name"),
+        ("kafka: {brokers: a, properties: {acks: '1'}}", "Seawall's to set"),
+        (&kafka.replace("tls: true,", ""), "`tls`"),
+        ("redis: {url: '${SECRET}'}", "must begin with redis://"),
+        ("resilience: {endpoints: {submit: {target: 3}}}", "`target`"),
+        ("resilience: {endpoints: {submit: {bulkhead: missing}}}", "missing"),
+    ] {
+        let said = parse(text).err().unwrap_or_else(|| unreachable!("{text} was taken")).to_string();
+        assert!(said.contains(words) && said.contains("mend: ") && !said.contains("hush"), "{text}\n{said}");
+    }
+}

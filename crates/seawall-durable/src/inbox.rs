@@ -160,7 +160,7 @@ impl Inbox {
         handled.unwrap_or_else(|_| Err(Failure::new(Code::Internal, "its handler panicked")))
     }
 
-    /// Handles a message, with retries, or parks it. An error means that the database is unavailable or overloaded: the
+    /// Handles a message, with retries, or parks it. An error means that the database is unavailable, overloaded or locked: the
     /// message is not at fault and has not been dealt with, so its sender must offer it again.
     pub async fn receive(&self, message: &Message) -> Result<Received, Failure> {
         let mut tries = 0;
@@ -171,7 +171,9 @@ impl Inbox {
                 Err(failure) => failure,
             };
             match failure.code() {
-                Code::StoreUnavailable | Code::BulkheadFull | Code::UnknownExternalOutcome => return Err(failure),
+                Code::StoreUnavailable | Code::BulkheadFull | Code::Contention | Code::UnknownExternalOutcome => {
+                    return Err(failure);
+                }
                 code if (code.retryable() || matches!(code, Code::Internal | Code::ConcurrentModification))
                     && tries < self.retry.max_attempts =>
                 {

@@ -101,7 +101,7 @@ impl Store {
         let (result, now) = (if replay { Certainty::NotApplied } else { Certainty::Rejected }, self.now());
         case.resolution = Some(Resolution { result, by: decision.by.clone(), note: decision.note.clone(), at: now });
         let closed = || [Value::from(case.id), row::document(&case).unwrap_or_default().into()];
-        let close = "UPDATE seawall_fallout SET state = 'resolved', detail = ? WHERE case_id = ? AND state = 'open' RETURNING case_id";
+        let close = "UPDATE seawall_fallout SET state = 'resolved', released_at = ?, detail = ? WHERE case_id = ? AND state = 'open' RETURNING case_id";
         let (act, values): (_, &[Value]) = match (parked.kind, replay) {
             (ParkedKind::Event, true) => {
                 ("UPDATE seawall_outbox SET state = 'ready' WHERE state = 'parked' AND id = ?", &[])
@@ -118,7 +118,8 @@ impl Store {
         let mut act = Statement::new(act, values.iter().cloned().chain([parked.id.as_str().into()]));
         // Of two operators, only the one whose decision stands may act.
         act.push(" AND EXISTS (SELECT 1 FROM seawall_fallout WHERE case_id = ? AND detail = ?)", closed());
-        let mut statements = vec![Statement::new(close, closed().into_iter().rev()), act];
+        let mut statements =
+            vec![Statement::new(close, [now.into()].into_iter().chain(closed().into_iter().rev())), act];
         if let (ParkedKind::Event, Some((kind, id))) = (parked.kind, &parked.entity) {
             statements.push(outbox::free_held(Some((kind, id))));
         }

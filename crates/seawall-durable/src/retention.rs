@@ -7,7 +7,7 @@ use seawall::write::{Ledger, LedgerError, Timestamp};
 use crate::Store;
 use crate::database::Statement;
 
-/// How long the closed case of an event, a message or a job is kept, from its opening. A write's goes with the write.
+/// How long the closed case of an event, a message or a job is kept. A write's goes with the write.
 const CLOSED_CASES_KEPT: Duration = Duration::from_secs(90 * 86_400);
 
 /// A query for the earliest expiry, and a statement that removes a batch. Its outer test runs again on a row that
@@ -45,10 +45,7 @@ const EXPIRING: [((&str, &str), Duration); 5] = [
     (expiring!("seawall_command", "id", "expires_at", "TRUE"), Duration::ZERO),
     (expiring!("seawall_inbox", "consumer, message_id", "expires_at", "TRUE"), Duration::ZERO),
     (expiring!("seawall_lease", "name", "ends_at", "TRUE"), Duration::from_secs(3600)),
-    (
-        expiring!("seawall_fallout", "case_id", "opened_at", "state = 'resolved' AND parked_id IS NOT NULL"),
-        CLOSED_CASES_KEPT,
-    ),
+    (expiring!("seawall_fallout", "case_id", "released_at", "released_at IS NOT NULL"), CLOSED_CASES_KEPT),
 ];
 
 impl Store {

@@ -12,11 +12,12 @@ const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 const MIGRATION_TIME: Duration = Duration::from_secs(600);
 
-const PLACEHOLDERS: [&str; 7] = ["NAME", "BYTES", "UUID_TYPE", "JSON_TYPE", "RISING_KEY", "NOW_MS", "VACUUMED_OFTEN"];
+const PLACEHOLDERS: [&str; 8] =
+    ["NAME", "BYTES", "UUID_TYPE", "JSON_TYPE", "RISING_KEY", "NOW_MS", "VACUUMED_OFTEN", "EVENT_CHECKS"];
 
 struct Dialect {
     /// What each of [`PLACEHOLDERS`] stands for.
-    words: [&'static str; 7],
+    words: [&'static str; 8],
     has_schema: &'static str,
     /// Makes a second migrating node wait for the first.
     lock: &'static str,
@@ -32,6 +33,10 @@ const SQLITE: Dialect = Dialect {
         "INTEGER PRIMARY KEY AUTOINCREMENT",
         sqlite::NOW,
         "",
+        // SQLite would take a value of any type, and the relay could not even name such a row in a case.
+        ", CONSTRAINT id_and_aggregatetype_are_ascii_text CHECK (typeof(id) = 'text' AND typeof(aggregatetype) = 'text' \
+         AND id || aggregatetype NOT GLOB '*[^ -~]*'), \
+         CONSTRAINT version_and_created_at_are_integers CHECK (typeof(version) = 'integer' AND typeof(created_at) = 'integer')",
     ],
     has_schema: "SELECT name FROM sqlite_master WHERE name = 'seawall_schema'",
     lock: "SELECT 1",
@@ -47,6 +52,7 @@ const POSTGRES: Dialect = Dialect {
         postgres::NOW,
         // A queue's dead rows lie before its head, however large the table.
         "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000)",
+        "",
     ],
     has_schema: "SELECT 'yes' WHERE to_regclass('seawall_schema') IS NOT NULL",
     // The number is "seawall" in ASCII.

@@ -29,7 +29,7 @@ impl Kafka {
 impl Kafka {
     pub fn connect(config: &Config) -> Result<Self, Error> {
         let how = "`outbox` has a Kafka route, and this build has no Kafka; build it with \
-            `cargo install --locked --path crates/seawall-cli --features kafka`, which needs make, a C++ compiler and the \
+            `cargo install --locked --path crates/seawall-cli --features kafka`, which needs make, pkg-config, a C++ compiler and the \
             headers of OpenSSL, zlib and curl";
         if is_needed(config) { Err(Error::Messaging(how.to_owned())) } else { Ok(Self()) }
     }

@@ -6,7 +6,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use seawall::event::{Delivery, Event, Sink, Sinks};
-use seawall::{BoxFuture, Call, Certainty, Fault, Reply, Try, Wire};
+use seawall::{BoxFuture, Call, Certainty, Fault, Health, Reply, Try, Wire};
 use seawall_config::{Config, Destination, KeyPlace};
 
 use crate::exchange::{Errand, Exchange};
@@ -37,14 +37,21 @@ impl Dependencies {
     }
 }
 
-/// A receiver that is still busy with the same event answers 409, which is no rejection of it.
-struct Posting<'a>(Exchange<&'a Target>);
+struct Posting<'a> {
+    exchange: Exchange<&'a Target>,
+    has_failed: bool,
+}
 
 impl Call for Posting<'_> {
     type Answer = StatusCode;
 
     async fn send(&self, this_try: Try, wire: &Wire<'_>) -> Result<Reply<StatusCode>, Fault> {
-        let Reply { answer, mut verdict } = self.0.send(this_try, wire).await?;
+        let Reply { answer, mut verdict } = self.exchange.send(this_try, wire).await?;
+        // One event on which the receiver always fails must not open the circuit for all others.
+        if self.has_failed && verdict.health == Health::Failure {
+            verdict.health = Health::Ignored;
+        }
+        // A receiver that is still busy with the same event answers 409, which is no rejection of it.
         if answer.status() == StatusCode::CONFLICT && verdict.certainty == Certainty::Rejected {
             verdict.certainty = Certainty::NotApplied;
         }
@@ -94,7 +101,10 @@ impl Sink for HttpSink {
                     "its payload is larger than maxBodySize, which is {limit} bytes"
                 ));
             }
-            let posting = Posting(Exchange { target: &*self.target, request, errand: Errand::Repeatable });
+            let posting = Posting {
+                exchange: Exchange { target: &*self.target, request, errand: Errand::Repeatable },
+                has_failed: event.has_failed,
+            };
             let called = self.target.operation.call_deduplicated(&event.context(), &posting).await;
             Delivery::of(called, |status| format!("{} answered {status}", self.target.endpoint.dependency))
         })

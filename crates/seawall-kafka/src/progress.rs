@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientContext, Statistics};
 use seawall_durable::{Inbox, Lag};
@@ -38,9 +38,11 @@ impl Partition {
     }
 }
 
+type TopicAndNumber = (String, i32);
+
 pub(crate) struct Progress {
     pub inbox: Arc<Inbox>,
-    partitions: Mutex<HashMap<(String, i32), Arc<Mutex<Partition>>>>,
+    partitions: Mutex<HashMap<TopicAndNumber, Arc<Mutex<Partition>>>>,
 }
 
 impl Progress {
@@ -84,8 +86,10 @@ impl ClientContext for Progress {
 impl ConsumerContext for Progress {
     /// What is in hand of a revoked partition is dropped, since its next owner reads it again. A handler that is still
     /// running holds its message's row in the inbox, so that owner waits for it and keeps the order.
-    fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Revoke(revoked) = rebalance {
+            // A pause outlives the assignment, and the partition would come back paused.
+            let _ = consumer.resume(revoked);
             let mut partitions = self.partitions.lock();
             let gone = revoked
                 .elements()

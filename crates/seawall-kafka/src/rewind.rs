@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use seawall_config::Config;
 
@@ -25,7 +25,7 @@ pub enum Position {
     Time(SystemTime),
 }
 
-/// Sets the offsets of `group` in `topic`. Kafka refuses this while any of the group's consumers runs.
+/// Moves `group` back in `topic`, and never forward. Kafka refuses this while any of the group's consumers runs.
 ///
 /// The inbox still knows the messages that it has handled, so only those that it has not are handled. To handle all of
 /// them again, use an inbox with a new name.
@@ -33,13 +33,25 @@ pub async fn rewind(config: &Config, group: &str, topic: &str, to: Position) -> 
     let client: BaseConsumer =
         client_config(config, &[], &[("group.id", group), ("enable.auto.commit", "false")])?.create()?;
     let topic = topic.to_owned();
-    let moved =
-        tokio::task::spawn_blocking(move || client.commit(&offsets(&client, &topic, to)?, CommitMode::Sync)).await;
+    let moved = tokio::task::spawn_blocking(move || move_back(&client, &offsets(&client, &topic, to)?)).await;
     Ok(moved.unwrap_or(Err(KafkaError::Canceled))?)
 }
 
+/// A partition that has not got so far stays where it is, or what lies between would be skipped.
+fn move_back(client: &BaseConsumer, wanted: &TopicPartitionList) -> Result<(), KafkaError> {
+    let (committed, mut moves) = (client.committed_offsets(wanted.clone(), PATIENCE)?, TopicPartitionList::new());
+    for one in wanted.elements() {
+        one.error()?;
+        let reached = committed.find_partition(one.topic(), one.partition()).map(|reached| reached.offset());
+        if matches!((one.offset(), reached), (Offset::Offset(to), Some(Offset::Offset(from))) if to < from) {
+            moves.add_partition_offset(one.topic(), one.partition(), one.offset())?;
+        }
+    }
+    if moves.count() == 0 { Ok(()) } else { client.commit(&moves, CommitMode::Sync) }
+}
+
 fn offsets(client: &BaseConsumer, topic: &str, to: Position) -> Result<TopicPartitionList, KafkaError> {
-    let (mut wanted, mut found) = (TopicPartitionList::new(), TopicPartitionList::new());
+    let mut wanted = TopicPartitionList::new();
     let time = match to {
         Position::Offset { partition, offset } => {
             return wanted.add_partition_offset(topic, partition, Offset::Offset(offset)).map(|()| wanted);
@@ -50,12 +62,8 @@ fn offsets(client: &BaseConsumer, topic: &str, to: Position) -> Result<TopicPart
     {
         wanted.add_partition_offset(topic, partition.id(), Offset::Offset(time))?;
     }
-    for one in client.offsets_for_times(wanted, PATIENCE)?.elements() {
-        one.error()?;
-        // A partition with nothing so recent stays where it is: its end may lie beyond what the group has read.
-        if let Offset::Offset(_) = one.offset() {
-            found.add_partition_offset(topic, one.partition(), one.offset())?;
-        }
+    if wanted.count() == 0 {
+        return Err(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition));
     }
-    Ok(found)
+    client.offsets_for_times(wanted, PATIENCE)
 }

@@ -19,8 +19,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Redis;
 
-/// How long anyone waits for another's load, at most. A claim ends then too.
+/// How long a dead node's claim stands. A living one renews its claim three times in this.
 const CLAIM_TIME: Duration = Duration::from_secs(3);
+/// The longest wait for another's load. A caller with a budget keeps half of that for a load of its own.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const CLAIM_POLL: Duration = Duration::from_millis(10);
 
 /// Takes a version, a claim, its lifetime, and a value that could not be read. Gives `hit` with the value and its age,
@@ -51,6 +53,12 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+static RENEW: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.pcall('HGET', KEYS[1], 'claim') ~= ARGV[1] then return 0 end return redis.call('PEXPIRE', KEYS[1], ARGV[2])",
+    )
+});
+
 static REMOVE: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('DEL', KEYS[1])"));
 
 /// A value, and whether it may be out of date.
@@ -58,7 +66,7 @@ static REMOVE: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.cal
 pub struct Cached<T> {
     /// The value.
     pub value: T,
-    /// How long ago it was stored. `None` if it has just come from the source of truth.
+    /// How long ago it was stored, or another caller began to load it. `None` only if this call loaded it itself.
     pub age: Option<Duration>,
 }
 
@@ -134,7 +142,7 @@ impl<T: Serialize + DeserializeOwned> Cache<T> {
         load: impl Future<Output = Result<T, E>>,
     ) -> Result<Cached<T>, E> {
         let (key, mut load, mut own) = (self.key(context, key), std::pin::pin!(load), None);
-        let patience = context.budget.remaining().map_or(CLAIM_TIME, |remaining| CLAIM_TIME.min(remaining / 2));
+        let patience = context.budget.remaining().map_or(LONGEST_WAIT, |remaining| LONGEST_WAIT.min(remaining / 2));
         let (flight, give_up) = (self.join(&key, version), Instant::now() + patience);
         let _seat = Seat { flights: &self.flights, key: &key, flight: Some(flight.clone()) };
         let is_leading = AtomicBool::new(false);
@@ -143,8 +151,10 @@ impl<T: Serialize + DeserializeOwned> Cache<T> {
             let flight = flight;
             let mut fetching = std::pin::pin!(flight.get_or_try_init(|| async {
                 is_leading.store(true, Relaxed);
+                let began = Instant::now();
                 let (fetched, json) = self.fetch(context, &key, version, give_up, load.as_mut()).await?;
-                Ok(Cached { value: json, age: own.insert(fetched).age })
+                // The source may have changed between the start of this load and another caller's joining it.
+                Ok(Cached { value: json, age: own.insert(fetched).age.or(Some(began.elapsed())) })
             }));
             match timeout(patience, fetching.as_mut()).await {
                 Ok(shared) => Some(shared?.clone()),
@@ -200,7 +210,19 @@ impl<T: Serialize + DeserializeOwned> Cache<T> {
                 _ => break true,
             }
         };
-        let loaded = load.await;
+        let renew_forever = async {
+            let mut renew = RENEW.key(key);
+            renew.arg(claim).arg(CLAIM_TIME.as_millis() as u64);
+            loop {
+                sleep(CLAIM_TIME / 3).await;
+                // If this fails, another node may load it too.
+                let _ = self.redis.run::<i64>(context, &renew).await;
+            }
+        };
+        let loaded = tokio::select! {
+            loaded = load => loaded,
+            never = renew_forever, if is_claimed => never,
+        };
         let json = loaded.as_ref().ok().and_then(|value| serde_json::to_string(value).ok()).unwrap_or_default();
         if is_claimed {
             let mut write = WRITE.key(key);

@@ -24,7 +24,8 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(authority: &Authority) -> Self {
-        let (folder, (certificate, key)) = (TempDir::with_prefix("seawall-kafka-").unwrap(), authority.issue("127.0.0.1"));
+        let (folder, (certificate, key)) =
+            (TempDir::with_prefix("seawall-kafka-").unwrap(), authority.issue("127.0.0.1"));
         std::fs::write(folder.path().join("server.pem"), key + &certificate).unwrap();
         let address = script("kafka", "start", folder.path()).expect("Kafka starts");
         let port = address.rsplit_once(':').unwrap().1.parse::<u16>().unwrap();
@@ -58,7 +59,13 @@ impl Record {
     /// The CloudEvent `Changed` with the payload `{"n": number}`.
     pub fn event(key: &str, number: u32) -> Self {
         let id = format!("{key}-{number}");
-        let headers = [("ce_specversion", "1.0"), ("ce_source", "/order"), ("ce_type", "Changed"), ("ce_id", &id), ("ce_subject", key)];
+        let headers = [
+            ("ce_specversion", "1.0"),
+            ("ce_source", "/order"),
+            ("ce_type", "Changed"),
+            ("ce_id", &id),
+            ("ce_subject", key),
+        ];
         let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         Self { partition: 0, key: key.to_owned(), headers, body: Some(format!("{{\"n\": {number}}}").into()) }
     }
@@ -83,7 +90,10 @@ pub struct Topic {
 impl Topic {
     /// A new topic on the shared broker.
     pub fn new(partitions: i32) -> Self {
-        Self::on(&std::env::var("SEAWALL_TEST_KAFKA").expect("these tests need Kafka; run them with scripts/test"), partitions)
+        Self::on(
+            &std::env::var("SEAWALL_TEST_KAFKA").expect("these tests need Kafka; run them with scripts/test"),
+            partitions,
+        )
     }
 
     pub fn on(brokers: &str, partitions: i32) -> Self {
@@ -112,7 +122,10 @@ impl Topic {
     pub fn produce(&self, records: impl IntoIterator<Item = Record>) {
         let producer: BaseProducer = self.settings().set("enable.idempotence", "true").create().unwrap();
         for record in records {
-            let headers = record.headers.iter().fold(OwnedHeaders::new(), |headers, (key, value)| headers.insert(Header { key, value: Some(value) }));
+            let headers = record
+                .headers
+                .iter()
+                .fold(OwnedHeaders::new(), |headers, (key, value)| headers.insert(Header { key, value: Some(value) }));
             let mut sent = BaseRecord::<str, [u8]>::to(&self.name).key(&record.key).headers(headers);
             sent.payload = record.body.as_deref();
             producer.send(sent).unwrap();
@@ -127,33 +140,52 @@ impl Topic {
         std::fs::write(folder.path().join("keys"), keys.join("\n")).unwrap();
         let classpath = script("kafka", "classpath", Path::new("")).unwrap();
         let mut java = Command::new("java");
-        let output = java.current_dir(&folder).args(["-cp", &classpath, "Produce.java", &self.brokers, &self.name]).output().unwrap();
+        let output = java
+            .current_dir(&folder)
+            .args(["-cp", &classpath, "Produce.java", &self.brokers, &self.name])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
     fn ends(&self, consumer: &BaseConsumer) -> i64 {
-        let end = |partition| eventually("a leader", || consumer.fetch_watermarks(&self.name, partition, Duration::from_secs(2)).ok()).1;
+        let end = |partition| {
+            eventually("a leader", || consumer.fetch_watermarks(&self.name, partition, Duration::from_secs(2)).ok()).1
+        };
         (0..self.partitions).map(end).sum()
     }
 
     /// A reader of every partition from its start.
     pub fn reader(&self) -> BaseConsumer {
-        let consumer: BaseConsumer = self.settings().set("group.id", "unused").set("enable.auto.commit", "false").create().unwrap();
+        let consumer: BaseConsumer =
+            self.settings().set("group.id", "unused").set("enable.auto.commit", "false").create().unwrap();
         let mut all = TopicPartitionList::new();
-        (0..self.partitions).for_each(|partition| all.add_partition_offset(&self.name, partition, Offset::Beginning).unwrap());
+        (0..self.partitions)
+            .for_each(|partition| all.add_partition_offset(&self.name, partition, Offset::Beginning).unwrap());
         consumer.assign(&all).unwrap();
         consumer
     }
 
     /// All that it holds, in order within each partition.
     pub fn records(&self) -> Vec<Record> {
-        let (consumer, began, text) = (self.reader(), Instant::now(), |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned());
+        let (consumer, began, text) = (self.reader(), Instant::now(), |bytes: Option<&[u8]>| {
+            String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
+        });
         let next = |_| loop {
             assert!(began.elapsed() < PATIENCE, "the topic cannot be read");
             if let Some(Ok(message)) = consumer.poll(Duration::from_secs(1)) {
-                let headers = message.headers().into_iter().flat_map(Headers::iter).map(|header| (header.key.to_owned(), text(header.value)));
+                let headers = message
+                    .headers()
+                    .into_iter()
+                    .flat_map(Headers::iter)
+                    .map(|header| (header.key.to_owned(), text(header.value)));
                 let body = message.payload().map(Into::into);
-                break Record { partition: message.partition(), key: text(message.key()), headers: headers.collect(), body };
+                break Record {
+                    partition: message.partition(),
+                    key: text(message.key()),
+                    headers: headers.collect(),
+                    body,
+                };
             }
         };
         (0..self.ends(&consumer)).map(next).collect()

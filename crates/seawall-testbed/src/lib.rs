@@ -21,9 +21,9 @@ pub use certificates::Authority;
 pub use client::{Answer, Call};
 pub use gateway::{ADMIN_TOKEN, Gateway, Launch, policy};
 pub use kafka::{Broker, Record, Topic};
-pub use redis::RedisServer;
 pub use mock::{Act, Gate, Mock, Seen, reply};
 pub use postgres::{Cluster, PgBouncer};
+pub use redis::RedisServer;
 pub use relay::{Relay, Trap};
 pub use store::{Kind, TestStore};
 
@@ -34,14 +34,18 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 fn script(name: &str, action: &str, folder: &Path) -> Result<String, String> {
     // Cargo sets this when it runs a test, and the value at build time may be that of another checkout.
     let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
-    let output = Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(folder).output().unwrap();
+    let output =
+        Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(folder).output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }
 
 /// A free port outside the ephemeral range and those of the scripts' servers.
 fn quiet_port() -> u16 {
-    (0..100).map(|_| fastrand::u16(30_000..32_000)).find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err()).unwrap()
+    (0..100)
+        .map(|_| fastrand::u16(30_000..32_000))
+        .find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err())
+        .unwrap()
 }
 
 fn signal(process: &Child, name: &str) {

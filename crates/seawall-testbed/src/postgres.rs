@@ -69,7 +69,7 @@ impl PgBouncer {
         let folder = TempDir::with_prefix("seawall-pgbouncer-").unwrap();
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         let port = quiet_port();
-let server = store.server();
+        let server = store.server();
         let is_root = folder.path().metadata().unwrap().uid() == 0;
         let settings = format!(
             "[databases]\n* = host={} port={} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\

@@ -84,7 +84,9 @@ impl TestStore {
 
     /// The statement by which a service in any language publishes the events `numbers` of one aggregate.
     pub fn events(kind: &str, aggregate: &str, numbers: impl IntoIterator<Item = u32>) -> String {
-        let row = |number| format!("('{:032x}', '{kind}', '{aggregate}', 'Changed', '{{\"n\": {number}}}')", fastrand::u128(..));
+        let row = |number| {
+            format!("('{:032x}', '{kind}', '{aggregate}', 'Changed', '{{\"n\": {number}}}')", fastrand::u128(..))
+        };
         let rows = Vec::from_iter(numbers.into_iter().map(row)).join(", ");
         format!("INSERT INTO seawall_outbox (id, aggregatetype, aggregateid, type, payload) VALUES {rows};")
     }

@@ -26,6 +26,8 @@ pub struct Context {
     pub actor: Option<Text>,
     /// The business entity that the call concerns.
     pub entity: Option<Entity>,
+    /// The method and URI of the request that is being served. A command's key is bound to it.
+    pub target: Option<Text>,
     /// What is left of the caller's patience.
     pub budget: TimeoutBudget,
 }

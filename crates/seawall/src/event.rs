@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
 use crate::write::Timestamp;
-use crate::{BoxFuture, Called, Certainty, Context, Entity, Text};
+use crate::{BoxFuture, Called, Certainty, Code, Context, Entity, Text};
 
 /// One event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub struct Event {
     pub correlation_id: Option<Text>,
     /// When it was written.
     pub created_at: Timestamp,
+    /// An earlier delivery of it has failed.
+    pub has_failed: bool,
 }
 
 impl Event {
@@ -71,7 +74,12 @@ pub enum Delivery {
     /// The engine refused the call, so nothing was tried.
     NotTried,
     /// It failed for now, for this reason. It may have arrived all the same.
-    Failed(String),
+    Failed {
+        /// Why.
+        cause: String,
+        /// How long the receiver or a rate limit asks it to wait.
+        retry_after: Option<Duration>,
+    },
     /// It can never be delivered as it is, for this reason.
     Undeliverable(String),
 }
@@ -82,9 +90,10 @@ impl Delivery {
         match called.result {
             Ok(reply) if reply.verdict.certainty == Certainty::Applied => Self::Delivered,
             Ok(reply) if reply.verdict.certainty == Certainty::Rejected => Self::Undeliverable(describe(reply.answer)),
-            Ok(reply) => Self::Failed(describe(reply.answer)),
-            Err(_) if called.tries == 0 => Self::NotTried,
-            Err(failure) => Self::Failed(failure.to_string()),
+            Ok(reply) => Self::Failed { retry_after: reply.verdict.retry_after, cause: describe(reply.answer) },
+            // A rate limit may be one tenant's, whose events must then step aside for the others'.
+            Err(failure) if called.tries == 0 && failure.code() != Code::RateLimited => Self::NotTried,
+            Err(failure) => Self::Failed { retry_after: failure.retry_after(), cause: failure.to_string() },
         }
     }
 }

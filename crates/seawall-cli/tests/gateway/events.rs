@@ -38,7 +38,12 @@ pub fn first_arrivals(all: impl IntoIterator<Item = (String, u64)>) -> BTreeMap<
 }
 
 fn arrivals(billing: &Mock) -> BTreeMap<String, Vec<u64>> {
-    first_arrivals(billing.seen().iter().map(|seen| (seen.header("ce-subject").unwrap().to_owned(), seen.json()["n"].as_u64().unwrap())))
+    first_arrivals(
+        billing
+            .seen()
+            .iter()
+            .map(|seen| (seen.header("ce-subject").unwrap().to_owned(), seen.json()["n"].as_u64().unwrap())),
+    )
 }
 
 on_both_stores! {
@@ -132,4 +137,55 @@ fn a_relay_that_is_stopped_gives_up_its_lease() {
     await_left(&store, 0);
     relay.signal("TERM");
     assert_eq!((relay.await_exit().code(), store.count("seawall_lease")), (Some(0), 0));
+}
+
+#[test]
+fn a_row_that_is_not_text_is_refused_or_parked_and_stops_no_other() {
+    let (store, billing) = (migrated(Kind::Sqlite), Mock::new(|_| reply(200)));
+    let insert = "INSERT OR IGNORE INTO seawall_outbox (id, aggregatetype, aggregateid, type, payload, version) VALUES";
+    store.sql(&format!(
+        "{insert} (randomblob(16), 'invoice', 'a', 'T', '1', 1), ('x', 'invoice', 'a', 'T', '1', 'two')"
+    ));
+    assert_eq!(store.count("seawall_outbox"), 0);
+    store.sql(&format!(
+        "{insert} ('1', 'invoice', 'a', 'T', CAST(x'22e922' AS TEXT), 1), ('2', 'invoice', x'ff', 'T', '1', 1)"
+    ));
+    store.sql(&TestStore::events("invoice", "good", [0]));
+    let relay = relay(&store, &billing);
+    until("both are parked", || relay.items("/api/fallout?state=open").len() == 2);
+    await_left(&store, 2);
+    assert_eq!(arrivals(&billing), [("good".into(), vec![0])].into());
+}
+
+#[test]
+fn a_throttled_tenants_backlog_does_not_hold_up_another_tenant() {
+    let (store, billing) = (migrated(Kind::Sqlite), Mock::new(|_| reply(200)));
+    store.sql(&String::from_iter((0..1200).map(|id| TestStore::events("invoice", &id.to_string(), [0]))));
+    store.sql(&format!("UPDATE seawall_outbox SET tenant_id = 'busy'; {}", TestStore::events("invoice", "other", [0])));
+    let limited =
+        routes(&billing).replace("circuitBreaker", "rateLimits: [{limit: 10, per: 1h, by: [tenant]}], circuitBreaker");
+    let _relay = Launch::on(BINARY, &store, &limited).as_relay().start();
+    until("the other tenant's event arrives", || arrivals(&billing).contains_key("other"));
+    assert_eq!(billing.seen().len(), 11);
+}
+
+#[test]
+fn an_event_that_always_fails_does_not_open_the_circuit() {
+    let (store, billing) =
+        (migrated(Kind::Sqlite), Mock::new(|seen| reply(if seen.json()["n"] == 0 { 500 } else { 200 })));
+    let touchy = routes(&billing)
+        .replace("openStateDuration: 200ms", "minimumCalls: 3, failureRateThreshold: 60, openStateDuration: 1h");
+    let _relay = Launch::on(BINARY, &store, &touchy).as_relay().start();
+    store.sql(&TestStore::events("invoice", "poison", [0]));
+    billing.await_requests(4);
+    store.sql(&TestStore::events("invoice", "healthy", [1]));
+    await_left(&store, 1);
+}
+
+#[test]
+fn an_event_waits_as_long_as_its_receiver_asks() {
+    let (store, billing) = (migrated(Kind::Sqlite), Mock::new(|_| reply(429).header("Retry-After", "600")));
+    let _relay = relay(&store, &billing);
+    store.sql(&TestStore::events("invoice", "a", [0]));
+    until("it waits", || store.count("seawall_outbox WHERE due_at >= created_at + 600000") == 1);
 }

@@ -29,9 +29,11 @@ fn a_key_goes_to_the_partition_that_java_chooses() {
     topic.produce_from_java(&keys);
     await_left(&store, 0);
     let (java, ours): (Vec<_>, Vec<_>) = topic.records().into_iter().partition(|record| record.headers.is_empty());
-    let places = |records: &[Record]| BTreeMap::from_iter(records.iter().map(|record| (record.key.clone(), record.partition)));
+    let places =
+        |records: &[Record]| BTreeMap::from_iter(records.iter().map(|record| (record.key.clone(), record.partition)));
     assert_eq!((ours.len(), places(&ours)), (40, places(&java)));
-    let headers = ["ce_specversion", "ce_type", "ce_subject", "content-type"].map(|name| ours[0].headers[name].as_str());
+    let headers =
+        ["ce_specversion", "ce_type", "ce_subject", "content-type"].map(|name| ours[0].headers[name].as_str());
     assert_eq!(headers, ["1.0", "Changed", &ours[0].key, "application/json"]);
 }
 
@@ -40,7 +42,8 @@ fn a_kill_between_publishing_and_marking_repeats_the_event_with_its_id() {
     let (store, topic) = (migrated(Kind::Postgres), Topic::new(1));
     let detour = Relay::to(store.server());
     let (is_marking, release) = detour.set("DELETE FROM seawall_outbox", Trap::HoldMessage);
-    let mut first = plain(&store, &topic).through(&format!("{}?sslmode=disable", store.url_through(detour.address))).start();
+    let mut first =
+        plain(&store, &topic).through(&format!("{}?sslmode=disable", store.url_through(detour.address))).start();
     store.sql(&TestStore::events("order", "a", [0]));
     is_marking.wait();
     first.kill();
@@ -70,15 +73,25 @@ fn an_oversized_event_is_parked_and_its_neighbours_are_not() {
     let (store, topic) = (migrated(Kind::Postgres), Topic::new(1));
     // The first is over the client's limit, and the second only over the broker's.
     for (aggregate, size) in [("huge", 6_000_000), ("large", 1_500_000)] {
-        store.sql(&(TestStore::events("order", aggregate, [0]) + &TestStore::events("order", &format!("beside {aggregate}"), 0..2)));
-        store.sql(&format!("UPDATE seawall_outbox SET payload = to_jsonb(repeat('x', {size})) WHERE aggregateid = '{aggregate}'"));
+        store.sql(
+            &(TestStore::events("order", aggregate, [0])
+                + &TestStore::events("order", &format!("beside {aggregate}"), 0..2)),
+        );
+        store.sql(&format!(
+            "UPDATE seawall_outbox SET payload = to_jsonb(repeat('x', {size})) WHERE aggregateid = '{aggregate}'"
+        ));
         store.sql(&TestStore::events("order", aggregate, [1]));
     }
-    let relay = launch(&store, &topic, &format!("brokers: '{}', properties: {{message.max.bytes: '5000000'}}", topic.brokers)).start();
+    let relay =
+        launch(&store, &topic, &format!("brokers: '{}', properties: {{message.max.bytes: '5000000'}}", topic.brokers))
+            .start();
     until("both are parked", || relay.items("/api/fallout?state=open").len() == 2);
     await_left(&store, 4);
     assert_eq!(Vec::from_iter(arrivals(&topic).into_keys()), ["beside huge", "beside large"]);
-    relay.items("/api/fallout?state=open").iter().for_each(|case| assert_eq!(relay.release(case, "discard").status, 200));
+    relay
+        .items("/api/fallout?state=open")
+        .iter()
+        .for_each(|case| assert_eq!(relay.release(case, "discard").status, 200));
     await_left(&store, 0);
     assert_eq!([&arrivals(&topic)["huge"], &arrivals(&topic)["large"]], [&[1], &[1]]);
 }
@@ -88,8 +101,13 @@ fn over_tls_with_sasl_a_wrong_password_or_a_broker_restart_only_delays() {
     let (store, authority) = (migrated(Kind::Postgres), Authority::default());
     let broker = Broker::start(&authority);
     let topic = Topic::on(&broker.address, 2);
-    let kafka = format!("brokers: '{}', tls: {{ca: ca.pem}}, sasl: {{mechanism: PLAIN, username: orders, password: '${{PASSWORD}}'}}", broker.secure_address);
-    let start = |password| launch(&store, &topic, &kafka).file("ca.pem", &authority.pem()).variable("PASSWORD", password).start();
+    let kafka = format!(
+        "brokers: '{}', tls: {{ca: ca.pem}}, sasl: {{mechanism: PLAIN, username: orders, password: '${{PASSWORD}}'}}",
+        broker.secure_address
+    );
+    let start = |password| {
+        launch(&store, &topic, &kafka).file("ca.pem", &authority.pem()).variable("PASSWORD", password).start()
+    };
     store.sql(&TestStore::events("order", "a", 0..3));
 
     let mut refused = start("mistyped-password");

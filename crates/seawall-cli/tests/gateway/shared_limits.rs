@@ -8,11 +8,15 @@ use crate::BINARY;
 fn nodes_share_a_limit_and_each_keeps_its_own_without_redis() {
     let (mut redis, pay) = (RedisServer::start(), Mock::new(|_| reply(200)));
     // With the usual 100 ms, a busy machine would pass for a hung Redis.
-    let dependencies = format!("pay: {{url: '{}', rateLimits: [{{limit: 6, per: 1h, by: [tenant]}}]}}\nredis: {{timeout: 1s, retry: {{maxAttempts: 1}}}}", pay.url);
+    let dependencies = format!(
+        "pay: {{url: '{}', rateLimits: [{{limit: 6, per: 1h, by: [tenant]}}]}}\nredis: {{timeout: 1s, retry: {{maxAttempts: 1}}}}",
+        pay.url
+    );
     let file = policy(&dependencies) + &format!("redis: {{url: '{}'}}\n", redis.url);
     let nodes = [(); 2].map(|()| Launch::new(BINARY, Kind::Sqlite, &file).start());
     let admitted = |tenant: &str| {
-        let statuses = together(16, |number| nodes[number % 2].get("/pay/x").header("X-Tenant-Id", tenant).send().status);
+        let statuses =
+            together(16, |number| nodes[number % 2].get("/pay/x").header("X-Tenant-Id", tenant).send().status);
         assert!(statuses.iter().all(|status| [200, 429].contains(status)), "{statuses:?}");
         statuses.iter().filter(|status| **status == 200).count()
     };

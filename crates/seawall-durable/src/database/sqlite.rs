@@ -123,7 +123,11 @@ fn decode(row: &SqliteRow) -> sqlx::Result<Row> {
         Ok(match row.try_get_raw(index)?.type_info().name() {
             "INTEGER" => Value::Integer(row.try_get(index)?),
             "BLOB" => Value::Blob(row.try_get::<Option<Vec<u8>>, _>(index)?.map(Into::into)),
-            _ => Value::Text(row.try_get(index)?),
+            // SQLite takes any bytes for a text.
+            _ => match row.try_get(index) {
+                Ok(text) => Value::Text(text),
+                Err(_) => Value::Blob(Some(row.try_get::<Vec<u8>, _>(index)?.into())),
+            },
         })
     });
     Ok(Row(values.collect::<sqlx::Result<Vec<_>>>()?.into_iter()))

@@ -104,6 +104,19 @@ impl Row {
         if let Some(Value::Text(value)) = self.0.next() { value } else { None }
     }
 
+    /// For a column of SQLite's that another program has filled.
+    pub(crate) fn lossy_text(&mut self) -> Option<String> {
+        match self.0.next()? {
+            Value::Text(text) => text,
+            Value::Blob(bytes) => bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+            Value::Integer(_) => None,
+        }
+    }
+
+    pub(crate) fn has_blob(&self) -> bool {
+        self.0.as_slice().iter().any(|value| matches!(value, Value::Blob(Some(_))))
+    }
+
     pub(crate) fn maybe_blob(&mut self) -> Option<Bytes> {
         if let Some(Value::Blob(value)) = self.0.next() { value } else { None }
     }

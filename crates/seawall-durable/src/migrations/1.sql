@@ -62,6 +62,7 @@ CREATE TABLE seawall_fallout (
     category NAME NOT NULL,
     severity NAME NOT NULL,
     opened_at BIGINT NOT NULL,
+    released_at BIGINT,
     detail TEXT NOT NULL
 );
 
@@ -71,7 +72,7 @@ CREATE INDEX seawall_fallout_attempt ON seawall_fallout (attempt_id);
 
 CREATE UNIQUE INDEX seawall_fallout_parked ON seawall_fallout (parked_id) WHERE state = 'open';
 
-CREATE INDEX seawall_fallout_expiry ON seawall_fallout (opened_at) WHERE state = 'resolved' AND parked_id IS NOT NULL;
+CREATE INDEX seawall_fallout_expiry ON seawall_fallout (released_at) WHERE released_at IS NOT NULL;
 
 CREATE TABLE seawall_circuit_order (
     circuit NAME NOT NULL,
@@ -96,7 +97,7 @@ CREATE TABLE seawall_outbox (
     seq RISING_KEY,
     state NAME NOT NULL DEFAULT 'ready',
     tries BIGINT NOT NULL DEFAULT 0,
-    due_at BIGINT
+    due_at BIGINT EVENT_CHECKS
 ) VACUUMED_OFTEN;
 
 CREATE INDEX seawall_outbox_ready ON seawall_outbox (aggregatetype, seq) WHERE state = 'ready';

@@ -12,9 +12,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Shared;
-use super::table::{LARGEST_PAYLOAD, Stored, for_each_of, free_held, wait_until};
+use super::table::{MOST_BYTES_PER_FETCH, Stored, for_each_of, free_held, wait_until};
 
 const BATCH: usize = 1000;
+/// The database measures every payload of a batch, so batches grow only while payloads prove small.
+const FIRST_BATCH: usize = 32;
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
 /// A round waits this long for its slowest aggregate, and then goes on without it.
 const ROUND_TIME: Duration = Duration::from_millis(200);
 /// An aggregate reports what it has delivered at least this often.
@@ -42,12 +45,12 @@ async fn take_turn(aggregate: Text, events: Vec<Stored>, sink: Option<Arc<dyn Si
     let (mut turn, began) =
         (Turn { aggregate, delivered: Vec::new(), has_unstuck: false, stopped_at: None }, Instant::now());
     for stored in events.into_iter().take_while(|_| began.elapsed() < TURN_TIME) {
-        let delivery = match &sink {
-            None => Delivery::Undeliverable(format!("`outbox` has no route for `{}`", stored.event.aggregate.kind)),
-            Some(_) if stored.is_too_large => {
-                Delivery::Undeliverable(format!("its payload is larger than {LARGEST_PAYLOAD} bytes"))
+        let delivery = match (&sink, stored.flaw) {
+            (None, _) => {
+                Delivery::Undeliverable(format!("`outbox` has no route for `{}`", stored.event.aggregate.kind))
             }
-            Some(sink) => sink.deliver(&stored.event).await,
+            (_, Some(flaw)) => Delivery::Undeliverable(flaw.to_owned()),
+            (Some(sink), None) => sink.deliver(&stored.event).await,
         };
         if delivery != Delivery::Delivered {
             turn.stopped_at = Some((stored, delivery));
@@ -62,11 +65,15 @@ async fn take_turn(aggregate: Text, events: Vec<Stored>, sink: Option<Arc<dyn Si
 pub(super) async fn run(relay: &Shared, kind: &str) -> Result<(), LedgerError> {
     let width = relay.sinks.read().get(kind).map_or(BATCH, |sink| sink.width().clamp(1, BATCH));
     let (mut turns, mut busy, places) = (JoinSet::new(), HashSet::<Text>::new(), Arc::new(Semaphore::new(width)));
+    let mut batch = FIRST_BATCH;
     loop {
         let mut held = Vec::new();
         if !relay.stopping.is_cancelled() && relay.holds_lease(kind).await? && turns.len() < width {
             let (sink, mut by_aggregate) = (relay.sinks.read().get(kind).cloned(), HashMap::<_, Vec<_>>::new());
-            for stored in relay.store.ready_events(kind, &Vec::from_iter(busy.iter().map(Text::as_str)), BATCH).await? {
+            let events = relay.store.ready_events(kind, &Vec::from_iter(busy.iter().map(Text::as_str)), batch).await?;
+            let usual_size = events.iter().map(|stored| stored.size).sum::<usize>() / events.len().max(1);
+            batch = (MOST_BYTES_PER_FETCH / usual_size.max(1)).clamp(1, BATCH.min(batch * 8));
+            for stored in events {
                 if stored.is_behind {
                     held.push(stored.seq)
                 } else {
@@ -107,8 +114,9 @@ async fn record(relay: &Shared, kind: &str, held: &[i64], turns: &[Turn]) -> Res
     statements
         .extend(for_each_of("UPDATE seawall_outbox SET state = 'held' WHERE state || '' = 'ready' AND seq IN", held));
     for turn in turns {
-        if let Some((stored, Delivery::Failed(cause))) = &turn.stopped_at {
+        if let Some((stored, Delivery::Failed { cause, retry_after })) = &turn.stopped_at {
             let wait = BACKOFF.backoff(stored.tries.try_into().unwrap_or(u32::MAX).saturating_add(1), fastrand::f64());
+            let wait = wait.max(retry_after.unwrap_or_default().min(LONGEST_ASKED_WAIT));
             tracing::debug!(event_id = stored.event.id.as_str(), cause, "an event will be tried again");
             statements.push(wait_until(stored.seq, relay.store.now() + wait));
         }

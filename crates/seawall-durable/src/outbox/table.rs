@@ -9,9 +9,9 @@ use seawall::{Entity, Text};
 use crate::database::{Row, Statement, Value};
 use crate::{Parked, ParkedKind, Store};
 
-/// A larger payload is not even read.
-pub(super) const LARGEST_PAYLOAD: usize = 16 << 20;
-const MOST_BYTES_PER_FETCH: usize = 32 << 20;
+/// A longer payload does not leave the database.
+const LARGEST_PAYLOAD: usize = 16 << 20;
+pub(super) const MOST_BYTES_PER_FETCH: usize = 32 << 20;
 const MOST_FREED_AT_ONCE: usize = 20_000;
 
 /// Steps from one kind to the next in the index, so that a large backlog costs no more than a small one.
@@ -40,26 +40,38 @@ pub(super) struct Stored {
     pub tries: i64,
     /// An earlier event of its aggregate is waiting, parked or held.
     pub is_behind: bool,
-    pub is_too_large: bool,
+    pub size: usize,
+    /// Why no sink could take it.
+    pub flaw: Option<&'static str>,
     pub event: Event,
 }
 
 fn decode(kind: &str, mut row: Row) -> Result<Stored, LedgerError> {
+    let is_text = !row.has_blob();
+    let (seq, tries, is_behind, size) = (row.integer()?, row.integer()?, row.integer()? == 1, row.maybe_integer());
+    let size = size.unwrap_or_default() as usize;
+    let flaws = [
+        (!is_text, "one of its columns is not UTF-8 text"),
+        (size > LARGEST_PAYLOAD, "its payload is longer than 16,777,216 characters"),
+    ];
+    let event = Event {
+        id: row.text()?.into(),
+        aggregate: Entity { kind: kind.into(), id: row.lossy_text().unwrap_or_default().into() },
+        kind: row.lossy_text().unwrap_or_default().into(),
+        version: row.integer()?,
+        tenant: row.lossy_text().map(Into::into),
+        correlation_id: row.lossy_text().map(Into::into),
+        created_at: Timestamp(row.integer()?),
+        payload: row.maybe_text().map(Into::into),
+        has_failed: tries > 0,
+    };
     Ok(Stored {
-        seq: row.integer()?,
-        tries: row.integer()?,
-        is_behind: row.integer()? == 1,
-        is_too_large: row.maybe_integer() > Some(LARGEST_PAYLOAD as i64),
-        event: Event {
-            id: row.text()?.into(),
-            aggregate: Entity { kind: kind.into(), id: row.text()?.into() },
-            kind: row.text()?.into(),
-            version: row.integer()?,
-            tenant: row.maybe_text().map(Into::into),
-            correlation_id: row.maybe_text().map(Into::into),
-            created_at: Timestamp(row.integer()?),
-            payload: row.maybe_text().map(Into::into),
-        },
+        seq,
+        tries,
+        is_behind,
+        size,
+        flaw: flaws.into_iter().find_map(|(has_it, flaw)| has_it.then_some(flaw)),
+        event,
     })
 }
 

@@ -145,7 +145,7 @@ impl Dialect for Sqlite {
         // left as its owner set it: if the lock comes after our own limit, sqlx rolls back.
         let begin = "BEGIN IMMEDIATE; SAVEPOINT seawall".into_sql_str();
         let begun = tokio::time::timeout(terms.lock_wait, Transaction::begin(connection, Some(begin))).await;
-        Ok((begun.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??, token))
+        Ok((begun.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::ResourceBusy.into()))??, token))
     }
 
     async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {

@@ -23,6 +23,20 @@ impl From<serde_json::Error> for TxError {
     }
 }
 
+/// A serialization failure or a deadlock, as against a wait for a lock that has used up its limit.
+pub(super) fn is_collision(error: &sqlx::Error) -> bool {
+    matches!(error.as_database_error().and_then(|error| error.code()).as_deref(), Some("40001" | "40P01"))
+}
+
+impl TxError {
+    pub(super) fn deserves_rerun(&self) -> bool {
+        match self {
+            Self::Database(error) => is_collision(error),
+            Self::Failure(failure) => failure.code() == Code::Contention,
+        }
+    }
+}
+
 /// SQLite's codes are numbers, whose low byte is the kind. PostgreSQL's are five characters.
 fn code_of(error: &sqlx::Error) -> Code {
     use sqlx::Error::*;
@@ -30,7 +44,7 @@ fn code_of(error: &sqlx::Error) -> Code {
         Database(database) => database,
         RowNotFound => return Code::NotFound,
         PoolTimedOut => return Code::BulkheadFull,
-        Io(error) if error.kind() == std::io::ErrorKind::TimedOut => return Code::Timeout,
+        Io(error) if error.kind() == std::io::ErrorKind::ResourceBusy => return Code::Contention,
         Io(_) | Tls(_) | Protocol(_) | PoolClosed | WorkerCrashed => return Code::StoreUnavailable,
         InvalidArgument(_) => return Code::ValidationFailed,
         _ => return Code::Internal,
@@ -38,16 +52,17 @@ fn code_of(error: &sqlx::Error) -> Code {
     let code = database.code().unwrap_or_default();
     match (code.len(), &*code) {
         _ if database.is_unique_violation() => Code::Conflict,
-        (5, "40001" | "40P01") => Code::Contention,
-        (5, "55P03" | "57014" | "25P03") => Code::Timeout,
+        (5, "40001" | "40P01" | "55P03") => Code::Contention,
+        (5, "57014" | "25P03") => Code::Timeout,
         (5, "22021" | "22P05") => Code::ValidationFailed,
         (5, _) if ["08", "53", "57P", "25006", "40003"].iter().any(|class| code.starts_with(class)) => {
             Code::StoreUnavailable
         }
         (5, _) => Code::Internal,
-        // Busy, locked or interrupted; then read-only, I/O, full or not to be opened.
+        // Busy or locked; interrupted; then read-only, I/O, full or not to be opened.
         _ => match code.parse::<u16>().map(|code| code & 0xff) {
-            Ok(5 | 6 | 9) => Code::Timeout,
+            Ok(5 | 6) => Code::Contention,
+            Ok(9) => Code::Timeout,
             Ok(8 | 10 | 13 | 14) => Code::StoreUnavailable,
             _ => Code::Internal,
         },
@@ -66,7 +81,7 @@ impl From<TxError> for Failure {
             Code::NotFound => Failure::new(code, "there is no such record"),
             Code::Conflict => Failure::new(code, "such a record exists already"),
             Code::Contention => {
-                Failure::new(code, "too many others are changing the same records; nothing was changed")
+                Failure::new(code, "others are changing the same records; this request changed nothing")
             }
             Code::Timeout => Failure::new(code, "the database did not finish in time; nothing was changed"),
             Code::ValidationFailed => Failure::new(code, "a text holds a character that cannot be stored"),

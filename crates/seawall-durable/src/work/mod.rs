@@ -155,13 +155,13 @@ impl<DB: Backend> UnitOfWork<DB> {
         let (budget, mut runs) = (context.budget.at_most(self.limits.total), 0);
         loop {
             runs += 1;
-            let failure = match self.run_once(context, budget, body).await {
+            let error = match self.run_once(context, budget, body).await {
                 Ok(output) => return Ok(output),
-                Err(error) => Failure::from(error),
+                Err(error) => error,
             };
             let pause = RERUN_PAUSES.backoff(runs, fastrand::f64());
-            if failure.code() != Code::Contention || runs > self.limits.reruns || pause >= left_of(budget) {
-                return Err(failure.with_retried(runs > 1));
+            if !error.deserves_rerun() || runs > self.limits.reruns || pause >= left_of(budget) {
+                return Err(Failure::from(error).with_retried(runs > 1));
             }
             sleep(pause).await;
         }

@@ -9,11 +9,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+use super::error::is_collision;
 use super::tx::ending_in_time;
 use super::{Backend, Body, Handler, Plain, Tx, TxError, UnitOfWork};
 use crate::database::Statement;
 
-/// A longer id is stored as its digest, since an index entry has a limit.
+/// A longer id is stored as its digest, as a tenant's is, since an index entry has a limit.
 const LONGEST_PLAIN_ID: usize = 255;
 
 /// A command's response.
@@ -48,14 +49,15 @@ impl<DB: Backend, B: Body<DB, Output: Serialize + DeserializeOwned>> Body<DB> fo
     async fn run(&self, tx: &mut Tx<DB>) -> Result<Self::Output, TxError> {
         let lock = Statement::new(DB::LOCK, [(self.id.as_u64_pair().0 as i64 >> 1).into()]);
         let find = Statement::new("SELECT request_hash, response FROM seawall_command WHERE id = ?", [self.id.into()]);
-        let found =
-            DB::run(tx.conn(), vec![lock, find]).await.map_err(|error| match Failure::from(TxError::from(error)) {
-                failure if failure.code() == Code::Timeout => {
+        let found = DB::run(tx.conn(), vec![lock, find]).await.map_err(|error| {
+            match (!is_collision(&error), Failure::from(TxError::from(error))) {
+                (is_wait, failure) if matches!(failure.code(), Code::Timeout | Code::Contention) && is_wait => {
                     Failure::new(Code::RequestInProgress, "the first request with this key is still running")
                         .with_retry_after(Duration::from_secs(1))
                 }
-                failure => failure,
-            });
+                (_, failure) => failure,
+            }
+        });
         if let Some(mut row) = found?.pop() {
             if row.maybe_blob().as_deref() != Some(&self.fingerprint) {
                 return Err(
@@ -123,12 +125,17 @@ impl<DB: Backend> UnitOfWork<DB> {
             .field(context.tenant.as_deref().unwrap_or_default())
             .field(key.as_str())
             .uuid();
-        let fingerprint = digest_of(name, &(&context.client, &context.actor, &input))?;
+        let fingerprint = digest_of(name, &(&context.client, &context.actor, &context.target, &input))?;
         let body = Plain(input, handler, Default::default());
-        self.transact(context, &Command { id, fingerprint, retention: self.limits.command_retention, body }).await
+        let command = Command { id, fingerprint, retention: self.limits.command_retention, body };
+        match self.transact(context, &command).await {
+            // Above READ COMMITTED it may have met its twin's rows before it could see its twin's record.
+            Err(failure) if failure.code() == Code::Conflict => self.transact(context, &command).await,
+            result => result,
+        }
     }
 
-    /// Runs `handler` once for each message id that `consumer` meets, as for a webhook. `None` means a duplicate.
+    /// Runs `handler` once for each of a tenant's message ids that `consumer` meets, as for a webhook. `None` means a duplicate.
     pub async fn once<I, T, F>(
         &self,
         context: &Context,
@@ -145,12 +152,14 @@ impl<DB: Backend> UnitOfWork<DB> {
         if message_id.is_empty() {
             return Err(Failure::invalid("a message needs an id"));
         }
-        let is_plain = message_id.len() <= LONGEST_PLAIN_ID && !message_id.contains('\0');
-        let id = if is_plain {
-            message_id.to_owned()
-        } else {
-            Digester::new("seawall message").field(message_id).uuid().to_string()
+        let is_plain = context.tenant.is_none() && message_id.len() <= LONGEST_PLAIN_ID && !message_id.contains('\0');
+        let digest = || {
+            Digester::new("seawall message")
+                .field(context.tenant.as_deref().unwrap_or_default())
+                .field(message_id)
+                .uuid()
         };
+        let id = if is_plain { message_id.to_owned() } else { digest().to_string() };
         let body = Plain(input, handler, Default::default());
         self.transact(context, &Receipt { consumer, id: &id, retention: self.limits.inbox_retention, body }).await
     }

@@ -21,10 +21,13 @@ async fn note_and_stall(tx: &mut Tx<Postgres>, event: Incoming<Value>) -> Result
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [_, url, policy, group, topic] = &Vec::from_iter(std::env::args())[..] else { return Err("it takes four arguments".into()) };
+    let [_, url, policy, group, topic] = &Vec::from_iter(std::env::args())[..] else {
+        return Err("it takes four arguments".into());
+    };
     let config = Config::parse(policy, Path::new("seawall.yaml"), Purpose::General, &|_| None)?;
     let store = Arc::new(Store::open(&Location::parse(url, Path::new("."))?).await?);
-    let inbox = Inbox::new(group, store).on(&UnitOfWork::new(PgPool::connect(url).await?), "Changed", 1, note_and_stall);
+    let inbox =
+        Inbox::new(group, store).on(&UnitOfWork::new(PgPool::connect(url).await?), "Changed", 1, note_and_stall);
     let _consumer = Consumer::start(&config, &[topic], inbox, ConsumerLimits::default())?;
     std::future::pending().await
 }

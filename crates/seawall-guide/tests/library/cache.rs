@@ -23,7 +23,8 @@ async fn ready<T>(value: T) -> Result<T, Infallible> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_redis_flushed_hung_or_dead_the_database_answers() {
-    let (mut server, shop, context) = (RedisServer::start(), Shop::<sqlx::Postgres>::new(Kind::Postgres).await, of("acme"));
+    let (mut server, shop, context) =
+        (RedisServer::start(), Shop::<sqlx::Postgres>::new(Kind::Postgres).await, of("acme"));
     let cache = node::<i64>(&server);
     let read = || async {
         let load = sqlx::query_scalar("SELECT balance FROM account WHERE id = 'a'").fetch_one(&shop.pool);
@@ -32,7 +33,8 @@ async fn with_redis_flushed_hung_or_dead_the_database_answers() {
     };
     let change = || shop.db.sql("UPDATE account SET balance = balance + 1");
     assert_eq!([read().await, read().await], [(0, false), (0, true)]);
-    (change(), server.command("FLUSHALL"), server.command("SCRIPT FLUSH"));
+    change();
+    assert_eq!(["FLUSHALL", "SCRIPT FLUSH"].map(|line| server.command(line)), ["+OK"; 2]);
     assert_eq!([read().await, read().await], [(1, false), (1, true)]);
     change();
     server.signal("STOP");
@@ -52,15 +54,20 @@ async fn with_redis_flushed_hung_or_dead_the_database_answers() {
 async fn a_stampede_loads_once_on_all_nodes_and_once_on_each_without_redis() {
     let (mut server, context) = (RedisServer::start(), Context::default());
     let nodes = [node::<u32>(&server), node(&server), node(&server)];
-    for most in [1, 3] {
+    // The first load outlasts a claim.
+    for (most, time) in [(1, 4000), (3, 100)] {
         let loads = AtomicU32::new(0);
         let load = || async {
             loads.fetch_add(1, SeqCst);
-            tokio::time::sleep(ms(100)).await;
+            tokio::time::sleep(ms(time)).await;
             ready(7).await
         };
-        let values = futures_util::future::try_join_all((0..300).map(|number| nodes[number % 3].get(&context, "k", load()))).await.unwrap();
+        let values =
+            futures_util::future::try_join_all((0..300).map(|number| nodes[number % 3].get(&context, "k", load())))
+                .await
+                .unwrap();
         assert_eq!((values.iter().all(|cached| cached.value == 7), loads.load(SeqCst)), (true, most));
+        assert_eq!(values.iter().filter(|cached| cached.age.is_none()).count(), most as usize);
         server.kill();
     }
 }
@@ -69,7 +76,9 @@ async fn a_stampede_loads_once_on_all_nodes_and_once_on_each_without_redis() {
 async fn no_entry_is_served_to_another_tenant_version_or_type() {
     let server = RedisServer::start();
     let (numbers, words) = (node::<u32>(&server), node::<String>(&server));
-    for (tenant, version, loaded, served) in [("a", "1", 1, 1), ("b", "1", 2, 2), ("a", "1", 3, 1), ("a", "2", 4, 4), ("a", "2", 5, 4)] {
+    for (tenant, version, loaded, served) in
+        [("a", "1", 1, 1), ("b", "1", 2, 2), ("a", "1", 3, 1), ("a", "2", 4, 4), ("a", "2", 5, 4)]
+    {
         assert_eq!(numbers.get_version(&of(tenant), "k", version, ready(loaded)).await.unwrap().value, served);
     }
     assert_eq!(words.get_version(&of("a"), "k", "2", ready("new".to_owned())).await.unwrap().value, "new");
@@ -77,7 +86,8 @@ async fn no_entry_is_served_to_another_tenant_version_or_type() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_load_that_failed_or_was_overtaken_by_an_invalidation_is_not_kept() {
-    let (server, context, is_loading, is_changed) = (RedisServer::start(), Context::default(), Notify::new(), Notify::new());
+    let (server, context, is_loading, is_changed) =
+        (RedisServer::start(), Context::default(), Notify::new(), Notify::new());
     let (reader, writer) = (node::<u32>(&server), node::<u32>(&server));
     assert_eq!(reader.get(&context, "k", async { Err("down") }).await, Err("down"));
     let slow_load = async {
@@ -102,7 +112,9 @@ async fn lifetimes_are_spread_below_the_ttl() {
         cache.get(&Context::default(), &key.to_string(), ready(key)).await.unwrap();
     }
     let count_between = |least: u32, most: u32| {
-        let script = format!("local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl > {least} and ttl <= {most} then n = n + 1 end end return n");
+        let script = format!(
+            "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl > {least} and ttl <= {most} then n = n + 1 end end return n"
+        );
         server.command(&format!("EVAL \"{script}\" 0"))[1..].parse::<u32>().unwrap()
     };
     assert_eq!((count_between(700, 1000), (10..90).contains(&count_between(900, 1000))), (100, true));

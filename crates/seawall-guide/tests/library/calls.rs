@@ -27,7 +27,12 @@ fn charging(kit: &TestKit, provider: &Charge) -> WriterWithoutRecovery<u32, u32,
 #[tokio::test]
 async fn a_read_is_retried_only_on_transient_trouble() {
     let price = kit().engine.read("pay.price").unwrap();
-    for (trouble, calls) in [(Trouble::transient("reset"), 2), (Trouble::throttled("slow down", Some(ms(500))), 2), (Trouble::refused("no"), 1), (Trouble::lasting("bug"), 1)] {
+    for (trouble, calls) in [
+        (Trouble::transient("reset"), 2),
+        (Trouble::throttled("slow down", Some(ms(500))), 2),
+        (Trouble::refused("no"), 1),
+        (Trouble::lasting("bug"), 1),
+    ] {
         let provider = Script::new([Err(trouble), Ok(7)]);
         let value = price.call(&Context::default(), |_| provider.call()).await;
         assert_eq!((value.ok(), provider.calls()), ((calls == 2).then_some(7), calls));
@@ -39,14 +44,27 @@ async fn a_read_is_retried_only_on_transient_trouble() {
 #[tokio::test]
 async fn a_name_is_checked_against_its_effect_at_start_up() {
     let kit = kit();
-    assert!(kit.engine.read("pay.charge").is_err() && kit.writes.operation("pay.price").is_err() && kit.engine.read("pay.prise").is_err());
+    assert!(
+        kit.engine.read("pay.charge").is_err()
+            && kit.writes.operation("pay.price").is_err()
+            && kit.engine.read("pay.prise").is_err()
+    );
 }
 
 #[tokio::test]
 async fn a_last_known_value_is_marked_and_stays_with_its_tenant_until_it_is_too_old() {
     let kit = kit();
-    let (price, provider) = (kit.engine.read("pay.price").unwrap().last_known().unwrap(), Script::new([Ok(7), Err(Trouble::transient(()))]));
-    let ask = async |tenant| price.call(&of(tenant), "sku", |_| provider.call()).await.ok().map(|answer| serde_json::to_value(answer).unwrap()["meta"]["degraded"] == true);
+    let (price, provider) = (
+        kit.engine.read("pay.price").unwrap().last_known().unwrap(),
+        Script::new([Ok(7), Err(Trouble::transient(()))]),
+    );
+    let ask = async |tenant| {
+        price
+            .call(&of(tenant), "sku", |_| provider.call())
+            .await
+            .ok()
+            .map(|answer| serde_json::to_value(answer).unwrap()["meta"]["degraded"] == true)
+    };
     assert_eq!([ask("a").await, ask("a").await, ask("b").await], [Some(false), Some(true), None]);
     kit.pass(ms(601_000)).await;
     assert_eq!(ask("a").await, None);
@@ -64,11 +82,15 @@ async fn a_write_that_times_out_is_unknown_until_its_lookup_settles_it() {
 
 #[tokio::test]
 async fn a_rejection_is_replayed_and_a_write_that_was_not_applied_frees_its_key() {
-    let (kit, provider, context) = (kit(), Charge::new([Sent::not_applied("refused"), Sent::Rejected("declined".into())]), Context::default());
+    let (kit, provider, context) =
+        (kit(), Charge::new([Sent::not_applied("refused"), Sent::Rejected("declined".into())]), Context::default());
     let charge = charging(&kit, &provider).manual_review();
     assert_eq!(charge.call(&context, "k", 5).await.unwrap_err().code(), Code::DependencyUnavailable);
     for _ in 0..2 {
-        assert_eq!((charge.call(&context, "k", 5).await.unwrap(), provider.calls()), (Outcome::Rejected("declined".into()), 2));
+        assert_eq!(
+            (charge.call(&context, "k", 5).await.unwrap(), provider.calls()),
+            (Outcome::Rejected("declined".into()), 2)
+        );
     }
 }
 
@@ -84,20 +106,32 @@ async fn a_queued_write_is_delivered_and_resent_in_the_background() {
 #[tokio::test]
 async fn the_tower_layer_retries_what_its_classifier_calls_transient() {
     let statuses = Script::new([Ok::<_, Infallible>(503), Ok(200)]);
-    let classify = |status: Result<u16, Infallible>| if status == Ok(200) { Ok("fine") } else { Err(Trouble::transient(())) };
-    let (layer, below) = (seawall::tower::ProtectLayer::new(kit().engine.read("pay.price").unwrap(), classify), statuses.clone());
+    let classify =
+        |status: Result<u16, Infallible>| if status == Ok(200) { Ok("fine") } else { Err(Trouble::transient(())) };
+    let (layer, below) =
+        (seawall::tower::ProtectLayer::new(kit().engine.read("pay.price").unwrap(), classify), statuses.clone());
     let answer = layer.layer(tower::service_fn(move |(): ()| below.call())).oneshot((Context::default(), ())).await;
     assert_eq!((answer.unwrap(), statuses.calls()), ("fine", 2));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_http_client_keeps_the_gateways_promises() {
-    let (shop, pay) = (Shop::<sqlx::Sqlite>::new(Kind::Sqlite).await, Mock::new(|seen| if seen.is_get() { reply(200).body("found") } else { Act::Drop }));
+    let (shop, pay) = (
+        Shop::<sqlx::Sqlite>::new(Kind::Sqlite).await,
+        Mock::new(|seen| if seen.is_get() { reply(200).body("found") } else { Act::Drop }),
+    );
     let reconcile = "reconcile: {lookup: 'GET /by-key/{key}', applied: {status: 200}, replay: ''}";
-    let config = config(&policy(&format!("pay: {{url: '{}', operations: {{charge: {{match: POST /charges, {reconcile}}}}}}}", pay.url)));
+    let config = config(&policy(&format!(
+        "pay: {{url: '{}', operations: {{charge: {{match: POST /charges, {reconcile}}}}}}}",
+        pay.url
+    )));
     let writes = Writes::new(Arc::new(Engine::new(&config.policy).unwrap()), shop.store.clone());
     let client = seawall_http::Client::new(&config, &writes).unwrap();
-    let charge = async || client.send(&of("acme"), http::Request::post("/pay/charges").header("idempotency-key", "k").body("5").unwrap()).await;
+    let charge = async || {
+        client
+            .send(&of("acme"), http::Request::post("/pay/charges").header("idempotency-key", "k").body("5").unwrap())
+            .await
+    };
     assert_eq!(charge().await.headers()["seawall-outcome"], "unknown");
     let _background = seawall_durable::Background::start(shop.store.clone(), writes);
     shop.await_rows("external_call_attempt WHERE status = 'RECONCILED'", 1);

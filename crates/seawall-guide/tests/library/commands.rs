@@ -88,10 +88,31 @@ async fn a_repeat_that_cannot_wait_for_the_first_is_told_so() {
         tx.execute(query("UPDATE account SET balance = balance + 1")).await
     }
     let shop = Shop::<sqlx::Postgres>::new(seawall_testbed::Kind::Postgres).await;
-    let send = |work: UnitOfWork<_>| tokio::spawn(async move { work.command(&Context::default(), "touch", &Key::new("k").unwrap(), (), touch).await });
+    let send = |work: UnitOfWork<_>| {
+        tokio::spawn(
+            async move { work.command(&Context::default(), "touch", &Key::new("k").unwrap(), (), touch).await },
+        )
+    };
     let (release, first) = (shop.db.hold("BEGIN; LOCK account"), send(shop.work.clone()));
     shop.await_rows("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'", 1);
     let repeat = send(shop.work.clone().with_limits(Limits { lock_wait: ms(50), ..patient() })).await.unwrap();
     release.open();
     assert_eq!((repeat.unwrap_err().code(), first.await.unwrap().unwrap().response), (Code::RequestInProgress, 2));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_serializable_repeat_that_meets_its_twins_row_is_replayed() {
+    async fn create(tx: &mut Tx<sqlx::Postgres>, _: ()) -> Result<u64, TxError> {
+        tx.execute(query("INSERT INTO account SELECT 'c', 0, 1 FROM pg_sleep(0.2)")).await
+    }
+    let (shop, context, key) = (
+        Shop::<sqlx::Postgres>::new(seawall_testbed::Kind::Postgres).await,
+        Context::default(),
+        Key::new("k").unwrap(),
+    );
+    let work = shop.work.with_limits(Limits { serializable: true, ..patient() });
+    let all = futures_util::future::try_join_all((0..4).map(|_| work.command(&context, "create", &key, (), create)))
+        .await
+        .unwrap();
+    assert_eq!(all.iter().filter(|executed| executed.is_replay).count(), 3);
 }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use seawall_durable::*;
 use seawall_kafka::{Consumer, ConsumerLimits, Position, rewind};
 use seawall_testbed::{Kind, Record, Topic, sleep_ms, until};
@@ -13,7 +14,9 @@ use crate::inbox::Changed;
 use crate::shop::*;
 
 async fn note(tx: &mut Tx<Postgres>, event: Incoming<Changed>) -> Result<(), TxError> {
-    tx.execute(query("INSERT INTO noted (subject, n) VALUES ($1, $2)").bind(event.subject).bind(event.data.n)).await.map(drop)
+    tx.execute(query("INSERT INTO noted (subject, n) VALUES ($1, $2)").bind(event.subject).bind(event.data.n))
+        .await
+        .map(drop)
 }
 
 async fn rig(partitions: i32) -> (Shop<Postgres>, Topic) {
@@ -23,7 +26,13 @@ async fn rig(partitions: i32) -> (Shop<Postgres>, Topic) {
 /// The group has the topic's name.
 fn consume(shop: &Shop<Postgres>, topic: &Topic) -> Consumer {
     let inbox = Inbox::new(&topic.name, shop.store.clone()).on(&shop.work, "Changed", 1, note);
-    Consumer::start(&config(&topic.kafka_section()), &[&topic.name], inbox, ConsumerLimits { concurrency: 3, in_hand: 20 }).unwrap()
+    Consumer::start(
+        &config(&topic.kafka_section()),
+        &[&topic.name],
+        inbox,
+        ConsumerLimits { concurrency: 3, in_hand: 20 },
+    )
+    .unwrap()
 }
 
 fn lag(shop: &Shop<Postgres>, topic: &Topic) -> Option<Lag> {
@@ -35,21 +44,39 @@ async fn duplicates_change_nothing_and_bad_records_stop_nothing() {
     let ((shop, topic), event) = (rig(1).await, |number| Record::event("a", number));
     let empty = Record { key: "a".into(), ..Default::default() };
     let garbled = Record { body: Some(vec![0xff, 0, 0xfe]), ..event(7) };
-    topic.produce([event(0), event(0), empty, garbled, event(8).header("ce_dataversion", "9"), event(1), event(0), event(2)]);
+    topic.produce([
+        event(0),
+        event(0),
+        empty,
+        garbled,
+        event(8).header("ce_dataversion", "9"),
+        event(1),
+        event(0),
+        event(2),
+    ]);
     let consumer = consume(&shop, &topic);
     shop.await_rows("noted WHERE n = 2", 1);
     consumer.stop().await;
     assert_eq!((shop.noted("a"), shop.cases(3).await.len()), (vec![0, 1, 2], 3));
-    assert_eq!(shop.db.sql("SELECT encode(body, 'hex') FROM seawall_dead_letter WHERE origin LIKE '%/0@3'"), ["ff00fe"]);
+    assert_eq!(
+        shop.db.sql("SELECT encode(body, 'hex') FROM seawall_dead_letter WHERE origin LIKE '%/0@3'"),
+        ["ff00fe"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_kill_inside_a_handler_loses_and_repeats_nothing() {
     let (shop, topic) = rig(1).await;
     // The later keys finish while the first is stuck, and their offsets must not be stored.
-    topic.produce((0..3).map(|number| Record::event("a", number)).chain((0..20).map(|key| Record::event(&key.to_string(), 0))));
+    topic.produce(
+        (0..3).map(|number| Record::event("a", number)).chain((0..20).map(|key| Record::event(&key.to_string(), 0))),
+    );
     let mut victim = Command::new(env!("CARGO_BIN_EXE_stalling-consumer"));
-    let mut victim = victim.args([&shop.db.url, &topic.kafka_section(), &topic.name, &topic.name]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut victim = victim
+        .args([&shop.db.url, &topic.kafka_section(), &topic.name, &topic.name])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     assert_eq!(BufReader::new(victim.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "stalling");
     // Longer than the time between two commits of offsets.
     sleep_ms(1500);
@@ -102,7 +129,9 @@ async fn a_group_is_rewound_to_an_offset_or_a_time() {
     sleep_ms(5);
     let between = SystemTime::now();
     topic.produce((4..6).map(|number| Record::event("a", number)));
-    for (position, first) in [(None, 0), (Some(Position::Offset { partition: 0, offset: 1 }), 1), (Some(Position::Time(between)), 4)] {
+    for (position, first) in
+        [(None, 0), (Some(Position::Offset { partition: 0, offset: 1 }), 1), (Some(Position::Time(between)), 4)]
+    {
         shop.db.sql("DELETE FROM noted; DELETE FROM seawall_inbox");
         if let Some(position) = position {
             rewind(&config(&topic.kafka_section()), &topic.name, &topic.name, position).await.unwrap();
@@ -112,4 +141,35 @@ async fn a_group_is_rewound_to_an_offset_or_a_time() {
         consumer.stop().await;
         assert_eq!(shop.noted("a"), Vec::from_iter(first..6));
     }
+    topic.produce((6..9).map(|number| Record::event("a", number)));
+    rewind(&config(&topic.kafka_section()), &topic.name, &topic.name, Position::Offset { partition: 0, offset: 8 })
+        .await
+        .unwrap();
+    let consumer = consume(&shop, &topic);
+    shop.await_rows("noted WHERE n = 8", 1);
+    consumer.stop().await;
+    assert_eq!(shop.noted("a"), Vec::from_iter(4..9));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partition_that_was_paused_when_it_was_revoked_is_read_when_it_comes_back() {
+    let (shop, topic) = rig(2).await;
+    topic.produce((0..30).flat_map(|number| (0..8).map(move |key| Record::event(&key.to_string(), number))));
+    let (release, first) = (shop.db.hold("BEGIN; LOCK noted"), consume(&shop, &topic));
+    let await_partitions = |count| {
+        until("it has its share", || shop.store.lags().get(&topic.name).is_some_and(|lags| lags.len() == count))
+    };
+    await_partitions(2);
+    // Long enough for full hands to pause it.
+    sleep_ms(1000);
+    let passing: BaseConsumer =
+        topic.settings().set("group.id", &topic.name).set("enable.auto.commit", "false").create().unwrap();
+    passing.subscribe(&[&topic.name]).unwrap();
+    until("another member has a share", || (passing.poll(ms(50)), passing.assignment().unwrap().count()).1 == 1);
+    await_partitions(1);
+    release.open();
+    until("it works on its share", || shop.db.count("noted") > 20);
+    drop(passing);
+    shop.await_rows("noted", 240);
+    first.stop().await;
 }

@@ -32,9 +32,17 @@ async fn credit(tx: &mut Tx<Sqlite>, amount: i64) -> Result<i64, TxError> {
     tx.execute(sqlx::query("UPDATE account SET balance = balance + $1").bind(amount)).await.map(|_| amount)
 }
 
-async fn deposit(State(work): State<UnitOfWork<Sqlite>>, Cx(context): Cx, command: Command<i64>) -> Result<Replayable<Json<i64>>, Problem> {
+async fn deposit(
+    State(work): State<UnitOfWork<Sqlite>>,
+    Cx(context): Cx,
+    command: Command<i64>,
+) -> Result<Replayable<Json<i64>>, Problem> {
     let executed = work.command(&context, "deposit", &command.key, command.input, credit).await?;
     Ok(Replayable(executed.is_replay, Json(executed.response)))
+}
+
+async fn crash() {
+    panic!("the password is hunter2")
 }
 
 struct Service {
@@ -45,10 +53,14 @@ struct Service {
 
 impl Service {
     async fn start() -> Self {
-        let (shop, engine, is_inside) = (Shop::new(Kind::Sqlite).await, Arc::new(Engine::new(&config(POLICY).policy).unwrap()), Gate::default());
+        let (shop, engine, is_inside) =
+            (Shop::new(Kind::Sqlite).await, Arc::new(Engine::new(&config(POLICY).policy).unwrap()), Gate::default());
         let catalog = engine.read("catalog.list").unwrap().last_known().unwrap();
         let edge = Edge::new(engine, |headers: HeaderMap| async move {
-            let tenant = headers.get("authorization").and_then(|value| value.to_str().ok()).ok_or(Failure::new(Code::Unauthorized, "who is it?"))?;
+            let tenant = headers
+                .get("authorization")
+                .and_then(|value| value.to_str().ok())
+                .ok_or(Failure::new(Code::Unauthorized, "who is it?"))?;
             Ok(Identity { tenant: Some(tenant.into()), ..Default::default() })
         });
         let (layer, inside) = (|name| edge.endpoint(name).unwrap(), is_inside.clone());
@@ -57,13 +69,20 @@ impl Service {
             std::future::pending::<()>().await
         };
         let list = move |Cx(context): Cx, headers: HeaderMap| async move {
-            let answer = catalog.call(&context, (), |_| async { if headers.contains_key("x-down") { Err(Trouble::transient(())) } else { Ok(7) } });
+            let answer = catalog.call(&context, (), |_| async {
+                if headers.contains_key("x-down") { Err(Trouble::transient(())) } else { Ok(7) }
+            });
             Ok::<_, Problem>(Enveloped(answer.await?))
         };
         let routes = Router::new()
-            .route("/budget", get(|Cx(context): Cx| async move { Json((context.budget.remaining().unwrap().as_millis(), context.tenant)) }))
+            .route(
+                "/budget",
+                get(|Cx(context): Cx| async move {
+                    Json((context.budget.remaining().unwrap().as_millis(), context.tenant))
+                }),
+            )
             .route("/secret", get(|| async { Problem(Failure::new(Code::Internal, "the password is hunter2")) }))
-            .route("/panic", get(|| async { Json(str::parse::<u8>("hunter2").expect("hunter2")) }))
+            .route("/panic", get(crash))
             .route("/list", get(list))
             .layer(layer("plain"))
             .route("/limited", get(|| async {}).layer(layer("limited")))
@@ -85,7 +104,12 @@ impl Service {
 async fn a_handler_gets_the_smaller_budget_less_the_reserve_and_the_authenticated_tenant() {
     let service = Service::start().await;
     for (asked, most) in [("20000", 19_900), ("90000", 29_900)] {
-        let answer = service.call("GET /budget").header("X-Timeout-Ms", asked).header("X-Tenant-Id", "globex").header("X-Correlation-Id", "c-1").send();
+        let answer = service
+            .call("GET /budget")
+            .header("X-Timeout-Ms", asked)
+            .header("X-Tenant-Id", "globex")
+            .header("X-Correlation-Id", "c-1")
+            .send();
         assert!((most - 9000..=most).contains(&answer.json()[0].as_u64().unwrap()), "{}", answer.text());
         assert_eq!((answer.json()[1].as_str(), answer.header("x-correlation-id")), (Some("acme"), Some("c-1")));
     }
@@ -96,7 +120,8 @@ async fn a_handler_gets_the_smaller_budget_less_the_reserve_and_the_authenticate
 async fn a_stranger_spends_no_limit_and_tenants_have_their_own() {
     let service = Service::start().await;
     (0..3).for_each(|_| assert_eq!(Call::new(service.address, "GET /limited").told(), "401 UNAUTHORIZED"));
-    let statuses = ["a", "a", "a", "b"].map(|tenant| service.call("GET /limited").header("Authorization", tenant).send().status);
+    let statuses =
+        ["a", "a", "a", "b"].map(|tenant| service.call("GET /limited").header("Authorization", tenant).send().status);
     assert_eq!(statuses, [200, 200, 429, 200]);
 }
 
@@ -105,7 +130,10 @@ async fn a_stalled_route_is_cut_off_honestly_and_fills_only_its_own_bulkhead() {
     let service = Service::start().await;
     let _stalled = service.call("GET /stall").begin().unwrap();
     service.is_inside.wait();
-    assert_eq!((service.call("GET /stall").told().as_str(), service.call("GET /budget").send().status), ("503 BULKHEAD_FULL", 200));
+    assert_eq!(
+        (service.call("GET /stall").told().as_str(), service.call("GET /budget").send().status),
+        ("503 BULKHEAD_FULL", 200)
+    );
     let service = Service::start().await;
     let told = ["GET /stall", "POST /stall"].map(|line| service.call(line).header("X-Timeout-Ms", "500").told());
     assert_eq!(told, ["504 TIMEOUT", "502 UNKNOWN_EXTERNAL_OUTCOME unknown"]);
@@ -125,9 +153,17 @@ async fn failures_leave_as_problem_details_without_internals() {
 async fn a_command_needs_a_key_and_is_replayed() {
     let service = Service::start().await;
     let keyed = |body| service.call("POST /deposit").header("Idempotency-Key", "k").json(body).send();
-    assert_eq!([service.call("POST /deposit").json(5).told(), keyed("{").told()], ["400 IDEMPOTENCY_KEY_REQUIRED", "400 VALIDATION_FAILED"]);
-    let answers = [keyed("5"), keyed(" 5 ")].map(|answer| (answer.text(), answer.header("idempotent-replayed").is_some()));
+    assert_eq!(
+        [service.call("POST /deposit").json(5).told(), keyed("{").told()],
+        ["400 IDEMPOTENCY_KEY_REQUIRED", "400 VALIDATION_FAILED"]
+    );
+    let answers =
+        [keyed("5"), keyed(" 5 ")].map(|answer| (answer.text(), answer.header("idempotent-replayed").is_some()));
     assert_eq!(answers, [("5".to_owned(), false), ("5".to_owned(), true)]);
+    assert_eq!(
+        service.call("POST /deposit?account=b").header("Idempotency-Key", "k").json(5).told(),
+        "422 IDEMPOTENCY_KEY_REUSED"
+    );
     assert_eq!((keyed("6").told().as_str(), service.shop.balances()[0].as_str()), ("422 IDEMPOTENCY_KEY_REUSED", "5"));
 }
 
@@ -136,5 +172,7 @@ async fn a_degraded_answer_says_so() {
     let service = Service::start().await;
     assert_eq!(service.call("GET /list").send().json(), serde_json::json!({"data": 7, "meta": {"degraded": false}}));
     let old = service.call("GET /list").header("X-Down", "yes").send();
-    assert!(old.json()["data"] == 7 && old.json()["meta"]["degraded"] == true && old.header("seawall-degraded").is_some());
+    assert!(
+        old.json()["data"] == 7 && old.json()["meta"]["degraded"] == true && old.header("seawall-degraded").is_some()
+    );
 }

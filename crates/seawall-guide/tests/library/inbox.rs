@@ -14,7 +14,13 @@ pub struct Changed {
 }
 
 fn message(id: &str, version: &str, body: &'static str) -> Message {
-    let headers = [("ce-specversion", "1.0"), ("ce-type", "Changed"), ("ce-subject", "s"), ("ce-id", id), ("ce-dataversion", version)];
+    let headers = [
+        ("ce-specversion", "1.0"),
+        ("ce-type", "Changed"),
+        ("ce-subject", "s"),
+        ("ce-id", id),
+        ("ce-dataversion", version),
+    ];
     let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned().into())).into();
     Message { origin: format!("webhook {id}"), key: None, headers, body: Some(body.into()) }
 }
@@ -55,6 +61,10 @@ on_both_databases! {
             handled.push(shop.work.once(&context, "provider", id, event, note).await.unwrap().is_some());
         }
         assert_eq!((handled, shop.noted("s").len()), (vec![true, false, true, false, true], 3));
+        for (tenant, is_new) in [("a", true), ("b", true), ("a", false)] {
+            let event = Incoming { id: String::new(), subject: None, data: Changed { n: 1 } };
+            assert_eq!(shop.work.once(&of(tenant), "provider", "evt_1", event, note).await.unwrap().is_some(), is_new);
+        }
     }
 
     #[tokio::test(flavor = "multi_thread")]
@@ -83,8 +93,13 @@ on_both_databases! {
     }
 
     #[tokio::test(flavor = "multi_thread")]
-    async fn a_database_that_is_away_parks_nothing() {
-        let shop = shop().await;
+    async fn a_database_that_is_locked_or_away_parks_nothing() {
+        let mut shop = shop().await;
+        shop.work = shop.work.with_limits(Limits { lock_wait: ms(20), ..patient() });
+        let release = shop.db.hold(if shop.db.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN; LOCK noted" });
+        let failure = inbox(&shop, "billing").receive(&message("1", "1", r#"{"n": 1}"#)).await.unwrap_err();
+        assert_eq!(failure.code(), Code::Contention);
+        release.open();
         shop.pool.close().await;
         let failure = inbox(&shop, "billing").receive(&message("1", "1", r#"{"n": 1}"#)).await.unwrap_err();
         assert_eq!((failure.code(), shop.db.count("seawall_dead_letter")), (Code::StoreUnavailable, 0));

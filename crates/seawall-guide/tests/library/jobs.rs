@@ -12,7 +12,11 @@ use seawall_testbed::until;
 use crate::shop::*;
 
 fn quick() -> JobPolicy {
-    JobPolicy { concurrency: 3, retry: RetryPolicy { max_attempts: 3, initial_delay: ms(1), ..Default::default() }, ..Default::default() }
+    JobPolicy {
+        concurrency: 3,
+        retry: RetryPolicy { max_attempts: 3, initial_delay: ms(1), ..Default::default() },
+        ..Default::default()
+    }
 }
 
 on_both_databases! {

@@ -60,7 +60,8 @@ pub fn of(tenant: &str) -> Context {
 }
 
 pub fn config(text: &str) -> Config {
-    Config::parse(text, Path::new("seawall.yaml"), Purpose::General, &|_| None).unwrap_or_else(|error| panic!("{error}"))
+    Config::parse(text, Path::new("seawall.yaml"), Purpose::General, &|_| None)
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 impl<DB: Backend> Shop<DB> {
@@ -81,7 +82,8 @@ impl<DB: Backend> Shop<DB> {
     }
 
     pub fn noted(&self, subject: &str) -> Vec<u32> {
-        let rows = self.db.sql(&format!("SELECT CAST(n AS TEXT) FROM noted WHERE subject = '{subject}' ORDER BY place"));
+        let rows =
+            self.db.sql(&format!("SELECT CAST(n AS TEXT) FROM noted WHERE subject = '{subject}' ORDER BY place"));
         rows.iter().map(|number| number.parse().unwrap()).collect()
     }
 
@@ -93,12 +95,14 @@ impl<DB: Backend> Shop<DB> {
     /// Waits until so many cases are open.
     pub async fn cases(&self, count: usize) -> Vec<Case> {
         self.await_rows("seawall_fallout WHERE state = 'open'", count);
-        let (open, page) = (CaseFilter { is_open: Some(true), ..Default::default() }, PageRequest { after: None, limit: 100 });
+        let (open, page) =
+            (CaseFilter { is_open: Some(true), ..Default::default() }, PageRequest { after: None, limit: 100 });
         self.store.cases(&open, page).await.unwrap().items.into_iter().map(|(case, _)| case).collect()
     }
 
     pub async fn release(&self, case: &Case, replay: bool) {
-        let decision = Decision { case: case.id, seen_generation: None, by: "night shift".into(), note: "mended".into() };
+        let decision =
+            Decision { case: case.id, seen_generation: None, by: "night shift".into(), note: "mended".into() };
         self.store.release(&decision, replay).await.unwrap();
     }
 }

@@ -41,7 +41,7 @@ on_both_databases! {
         let shop = shop().await;
         let release = shop.db.hold("BEGIN; UPDATE account SET version = 2");
         let hasty = shop.work.clone().with_limits(Limits { lock_wait: ms(100), total: ms(3_600_000), ..patient() });
-        assert_eq!(code(hasty.run(&Context::default(), &[CREDIT][..], run_all).await), Code::Timeout);
+        assert_eq!(code(hasty.run(&Context::default(), &[CREDIT][..], run_all).await), Code::Contention);
         release.open();
         shop.work.run(&Context::default(), &[CREDIT][..], run_all).await.unwrap();
         assert_eq!(shop.balances(), ["1", "0"]);
@@ -100,7 +100,10 @@ on_both_databases! {
 }
 
 /// Runs one statement, meets the other transaction if this is the first run, and runs another.
-async fn interleave(tx: &mut Tx<Postgres>, (statements, meeting, runs): ([&'static str; 2], Arc<Barrier>, Arc<AtomicU32>)) -> Result<(), TxError> {
+async fn interleave(
+    tx: &mut Tx<Postgres>,
+    (statements, meeting, runs): ([&'static str; 2], Arc<Barrier>, Arc<AtomicU32>),
+) -> Result<(), TxError> {
     tx.execute(query(statements[0])).await?;
     if runs.fetch_add(1, Relaxed) < 2 {
         meeting.wait().await;
@@ -111,8 +114,14 @@ async fn interleave(tx: &mut Tx<Postgres>, (statements, meeting, runs): ([&'stat
 /// How many of the two succeeded, and how many runs there were.
 async fn collide(work: &UnitOfWork<Postgres>, both: [[&'static str; 2]; 2]) -> (usize, u32) {
     let (meeting, runs, context) = (Arc::new(Barrier::new(2)), Arc::new(AtomicU32::new(0)), Context::default());
-    let results = futures_util::future::join_all(both.map(|one| work.run(&context, (one, meeting.clone(), runs.clone()), interleave))).await;
-    results.iter().filter_map(|result| result.as_ref().err()).for_each(|failure| assert_eq!(failure.code(), Code::Contention));
+    let results = futures_util::future::join_all(
+        both.map(|one| work.run(&context, (one, meeting.clone(), runs.clone()), interleave)),
+    )
+    .await;
+    results
+        .iter()
+        .filter_map(|result| result.as_ref().err())
+        .for_each(|failure| assert_eq!(failure.code(), Code::Contention));
     (results.iter().flatten().count(), runs.load(Relaxed))
 }
 
