@@ -39,9 +39,17 @@ async fn handle(tx: &mut Tx<Postgres>, deposit: Deposit) -> Result<u64, TxError>
     tx.execute(query(CREDIT).bind(deposit.account)).await
 }
 
-/// It sets no timeouts, and leaves a race of two repeats to the primary key.
-async fn by_hand(pool: &PgPool, key: &str, deposit: Deposit) -> sqlx::Result<()> {
-    let (mut tx, hash, id) = (pool.begin().await?, digest_of("deposit", &deposit).unwrap(), deposit.aggregate_id());
+/// If it `is_bare` it sets no timeouts, and a concurrent repeat fails on the primary key and is not made to wait.
+async fn by_hand(pool: &PgPool, key: &str, deposit: Deposit, is_bare: bool) -> sqlx::Result<()> {
+    let limited = "BEGIN; SET LOCAL statement_timeout = 10000; SET LOCAL lock_timeout = 1000";
+    let (mut tx, hash, id) = (
+        pool.begin_with(if is_bare { "BEGIN" } else { limited }).await?,
+        digest_of("deposit", &deposit).unwrap(),
+        deposit.aggregate_id(),
+    );
+    if !is_bare {
+        query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))").bind(key).execute(&mut *tx).await?;
+    }
     let earlier = query_as::<_, (Vec<u8>, String)>("SELECT request_hash, response FROM seawall_command WHERE id = $1");
     assert!(earlier.bind(key).fetch_optional(&mut *tx).await?.is_none());
     let (changed, json) = (
@@ -59,7 +67,7 @@ async fn by_hand(pool: &PgPool, key: &str, deposit: Deposit) -> sqlx::Result<()>
 }
 
 /// Commands per second.
-async fn drive(url: &str, callers: u32, size: usize, is_ours: bool) -> f64 {
+async fn drive(url: &str, callers: u32, size: usize, contender: usize) -> f64 {
     let pool = PgPoolOptions::new().min_connections(callers).max_connections(callers).connect(url).await.unwrap();
     let (work, began) = (
         UnitOfWork::new(pool.clone()).with_limits(Limits { pool_wait: PATIENCE, ..Default::default() }),
@@ -72,13 +80,13 @@ async fn drive(url: &str, callers: u32, size: usize, is_ours: bool) -> f64 {
             while began.elapsed() < TIME {
                 let (key, deposit) =
                     (Uuid::new_v4().to_string(), Deposit { account: fastrand::i32(1..=10_000), note: note.clone() });
-                match is_ours {
-                    true => drop(
+                match contender {
+                    0 => drop(
                         work.command(&Context::default(), "deposit", &Key::new(&key).unwrap(), deposit, handle)
                             .await
                             .unwrap(),
                     ),
-                    false => by_hand(&pool, &key, deposit).await.unwrap(),
+                    _ => by_hand(&pool, &key, deposit, contender == 2).await.unwrap(),
                 }
                 done += 1.0;
             }
@@ -91,16 +99,17 @@ async fn drive(url: &str, callers: u32, size: usize, is_ours: bool) -> f64 {
 pub fn run() {
     let (runtime, cluster) = (Runtime::new().unwrap(), Cluster::start());
     for (callers, size) in [(1, 100), (16, 100), (16, 20_000)] {
-        let rates = alternate(2, |contender| {
+        let rates = alternate(3, |contender| {
             let database = TestStore::in_cluster(&cluster.url);
             open(&runtime, &database);
             database.sql("CREATE TABLE account (id INT PRIMARY KEY, balance BIGINT); INSERT INTO account SELECT generate_series(1, 10000), 0");
-            [runtime.block_on(drive(&database.url, callers, size, contender == 0))]
+            [runtime.block_on(drive(&database.url, callers, size, contender))]
         });
-        let ([ours], [by_hand]) = (rates[0], rates[1]);
+        let ([ours], [same], [bare]) = (rates[0], rates[1], rates[2]);
         println!(
-            "{callers:>2} callers, {size:>5} bytes: {ours:.0}/s, by hand {by_hand:.0}/s, {:.2} times the cost",
-            by_hand / ours
+            "{callers:>2} callers, {size:>5} bytes: {ours:.0}/s; by hand {same:.0}/s, cost {:.2}; bare {bare:.0}/s, cost {:.2}",
+            same / ours,
+            bare / ours
         );
     }
 }

@@ -63,7 +63,12 @@ fn textbook(store: &TestStore, callers: usize) -> f64 {
         String::from_iter((0..5000).map(|_| TEXTBOOK_WRITE.replace(":key", &fastrand::u64(..1 << 60).to_string())));
     let (started, mut shell) =
         (Instant::now(), Command::new("sqlite3").arg(file).stdin(Stdio::piped()).spawn().unwrap());
-    shell.stdin.take().unwrap().write_all(format!("PRAGMA synchronous = FULL;\n{writes}").as_bytes()).unwrap();
+    shell
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(format!(".timeout 5000\nPRAGMA synchronous = FULL;\n{writes}").as_bytes())
+        .unwrap();
     assert!(shell.wait().unwrap().success());
     5000.0 / started.elapsed().as_secs_f64()
 }

@@ -27,13 +27,7 @@ const UNIT_BYTES: usize = 64 << 10;
 /// With its hands full for this long, the consumer pauses its partitions and polls on, so that it stays in its group.
 const LONGEST_WITHOUT_POLL: Duration = Duration::from_millis(500);
 const STOP_TIME: Duration = Duration::from_secs(15);
-const OUTAGE_PAUSES: RetryPolicy = RetryPolicy {
-    max_attempts: u32::MAX,
-    initial_delay: Duration::from_millis(50),
-    max_delay: Duration::from_secs(2),
-    jitter: true,
-    budget: None,
-};
+const OUTAGE_PAUSES: RetryPolicy = RetryPolicy::endless(Duration::from_millis(50), Duration::from_secs(2));
 
 /// How much a consumer does at once.
 #[derive(Clone, Copy, Debug)]

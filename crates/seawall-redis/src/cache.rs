@@ -196,7 +196,7 @@ impl<T: Serialize + DeserializeOwned> Cache<T> {
             read.arg(version).arg(claim).arg(CLAIM_TIME.as_millis() as u64).arg(&unreadable);
             // The source of truth must be left some of the caller's time.
             let asking = Context {
-                budget: context.budget.at_most(give_up.saturating_duration_since(Instant::now())),
+                budget: context.budget.at_most(CLAIM_TIME.min(give_up.saturating_duration_since(Instant::now()))),
                 ..context.clone()
             };
             let Ok((state, json, age)) = self.redis.run::<(String, String, u64)>(&asking, &read).await else {

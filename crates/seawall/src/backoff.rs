@@ -5,6 +5,11 @@ use std::time::Duration;
 use crate::RetryPolicy;
 
 impl RetryPolicy {
+    /// Jittered pauses from `initial_delay` up to `max_delay`, for a loop that decides by itself when to stop.
+    pub const fn endless(initial_delay: Duration, max_delay: Duration) -> Self {
+        Self { max_attempts: u32::MAX, initial_delay, max_delay, jitter: true, budget: None }
+    }
+
     /// The wait after `tries_made` tries. `random` is uniform in `0.0..1.0`.
     pub fn backoff(&self, tries_made: u32, random: f64) -> Duration {
         let doublings = tries_made.saturating_sub(1).min(31);

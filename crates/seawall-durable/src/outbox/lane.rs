@@ -23,13 +23,7 @@ const ROUND_TIME: Duration = Duration::from_millis(200);
 /// An aggregate reports what it has delivered at least this often.
 const TURN_TIME: Duration = Duration::from_secs(1);
 const PAUSE_IN_AN_OUTAGE: Duration = Duration::from_millis(250);
-const BACKOFF: RetryPolicy = RetryPolicy {
-    max_attempts: u32::MAX,
-    initial_delay: Duration::from_millis(250),
-    max_delay: Duration::from_secs(10),
-    jitter: true,
-    budget: None,
-};
+const BACKOFF: RetryPolicy = RetryPolicy::endless(Duration::from_millis(250), Duration::from_secs(10));
 
 /// What one aggregate's turn came to.
 struct Turn {

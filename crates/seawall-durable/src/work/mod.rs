@@ -27,13 +27,7 @@ const CLIENT_SLACK: Duration = Duration::from_millis(100);
 /// A commit is never given up on sooner, however little is left of the budget.
 const LEAST_COMMIT_TIME: Duration = Duration::from_secs(1);
 const INQUIRY_TIME: Duration = Duration::from_secs(1);
-const RERUN_PAUSES: RetryPolicy = RetryPolicy {
-    max_attempts: u32::MAX,
-    initial_delay: Duration::from_millis(5),
-    max_delay: Duration::from_millis(200),
-    jitter: true,
-    budget: None,
-};
+const RERUN_PAUSES: RetryPolicy = RetryPolicy::endless(Duration::from_millis(5), Duration::from_millis(200));
 
 /// A function `async fn(&mut Tx<DB>, I) -> Result<T, TxError>`. It may be run more than once, so it must do nothing
 /// outside its transaction.

@@ -2,13 +2,17 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use seawall::{Engine, write::Writes};
+use seawall_console::Console;
 use seawall_durable::*;
 use seawall_kafka::{Consumer, ConsumerLimits, Position, rewind};
 use seawall_testbed::{Kind, Record, Topic, sleep_ms, until};
 use sqlx::{Postgres, query};
+use tower::ServiceExt;
 
 use crate::inbox::Changed;
 use crate::shop::*;
@@ -113,6 +117,18 @@ async fn a_consumer_that_is_held_up_shows_its_lag_and_stays_in_its_group() {
     topic.produce((0..100).map(|number| Record::event("a", number)));
     let (release, consumer) = (shop.db.hold("BEGIN; LOCK noted"), consume(&shop, &topic));
     until("the lag shows", || lag(&shop, &topic).is_some_and(|lag| lag.messages == 100 && lag.age > ms(0)));
+    let writes = Writes::new(Arc::new(Engine::new(&Default::default()).unwrap()), shop.store.clone());
+    let console = Console { writes, store: shop.store.clone(), token: None, is_loopback: true, is_ready: true.into() };
+    let scrape = http::Request::get("/metrics").header("host", "localhost").body(String::new()).unwrap();
+    let metrics = axum::body::to_bytes(Arc::new(console).router().oneshot(scrape).await.unwrap().into_body(), 1 << 20)
+        .await
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&metrics)
+            .lines()
+            .any(|line| line.starts_with("consumer_lag_messages{") && line.ends_with(" 100")),
+        "{metrics:?}"
+    );
     // Longer than its max.poll.interval.ms.
     sleep_ms(5000);
     release.open();

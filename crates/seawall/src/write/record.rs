@@ -13,13 +13,7 @@ use crate::RetryPolicy;
 use crate::stats::Count;
 
 const MOST_RACES: u32 = 20;
-const PAUSES: RetryPolicy = RetryPolicy {
-    max_attempts: u32::MAX,
-    initial_delay: Duration::from_millis(50),
-    max_delay: Duration::from_secs(1),
-    jitter: true,
-    budget: None,
-};
+const PAUSES: RetryPolicy = RetryPolicy::endless(Duration::from_millis(50), Duration::from_secs(1));
 
 /// A record as it stands after a change, or `None` if the change was not made.
 pub(super) type Stored = Result<Option<Arc<Attempt>>, LedgerError>;
