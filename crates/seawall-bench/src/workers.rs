@@ -2,11 +2,14 @@
 
 use std::convert::Infallible;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use seawall::job::{Job, JobPolicy};
+use seawall::write::Writes;
 use seawall::{Context, Engine};
 use seawall_config::{Config, Purpose};
-use seawall_durable::{Inbox, Incoming, Job, JobPolicy, Jobs, Tx, TxError, UnitOfWork};
+use seawall_durable::{Inbox, Incoming, Jobs, Tx, TxError, UnitOfWork};
 use seawall_kafka::Consumer;
 use seawall_redis::{Cache, Redis};
 use seawall_testbed::{Authority, Broker, Cluster, Record, RedisServer, TestStore, Topic, until};
@@ -51,7 +54,8 @@ pub fn run() {
     runtime.block_on(consumer.stop());
 
     runtime.block_on(work.run(&context, COUNT, enqueue)).unwrap();
-    let _workers = Jobs::new(store).on("idle", JobPolicy::default(), |_: Job<u32>| async { Ok(()) }).start();
+    let writes = Writes::new(Arc::new(Engine::new(&config.policy).unwrap()), store.clone());
+    let _workers = Jobs::new(store, &writes).on("idle", JobPolicy::default(), |_: Job<u32>| async { Ok(()) }).start();
     println!("jobs: {:.0}/s", rate(|| await_rows("seawall_job", 0)));
 
     let cache = Cache::new(

@@ -26,6 +26,8 @@ pub struct Endpoint {
     pub headers: HeaderMap,
     /// How connections are made.
     pub transport: Transport,
+    /// `auth.basic`, until it joins the headers.
+    pub(crate) basic: Option<HeaderValue>,
     /// Where bearer tokens come from.
     pub oauth2: Option<Arc<OAuth2>>,
     /// How long a streaming answer may be silent. `None` is the operation's timeout.
@@ -58,6 +60,7 @@ impl Endpoint {
             url,
             headers: HeaderMap::new(),
             transport: Transport { connect_timeout: Duration::from_secs(2), roots: None, identity: None, proxy: None },
+            basic: None,
             oauth2: None,
             idle_timeout: None,
             max_body_size: 10 << 20,

@@ -23,7 +23,7 @@ pub use endpoint::{AnswerRule, Endpoint, Identity, KeyPlace, Lookup, Meaning, OA
 pub use error::{ConfigError, Problem};
 pub use gateway::{Client, GatewaySettings, Tenants, parse_address};
 pub use matcher::{Expected, Matcher};
-pub use messaging::{Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
+pub use messaging::{CAMUNDA, Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
 pub use pattern::{PathPattern, Segment};
 pub use template::{Escape, Placeholder, Template};
 pub use units::parse_duration;
@@ -68,11 +68,15 @@ pub struct Config {
     pub files: Vec<PathBuf>,
 }
 
+/// The text of a policy file, for [`Config::parse`].
+pub fn read_policy(path: &Path) -> Result<String, ConfigError> {
+    source::read_text(path).map_err(|problem| ConfigError::new(path, "", vec![problem]))
+}
+
 impl Config {
     /// Reads the file at `path`, with the process's environment for its variables.
     pub fn load(path: &Path, purpose: Purpose) -> Result<Self, ConfigError> {
-        let text = source::read_text(path).map_err(|problem| ConfigError::new(path, "", vec![problem]))?;
-        Self::parse(&text, path, purpose, &|name| std::env::var(name).ok())
+        Self::parse(&read_policy(path)?, path, purpose, &|name| std::env::var(name).ok())
     }
 
     /// Reads a policy from `text`. `path` names it in errors, and relative paths in it start from there.
@@ -82,7 +86,8 @@ impl Config {
         purpose: Purpose,
         variables: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
-        let root = yaml::parse(text).map_err(|problem| ConfigError::new(path, text, vec![problem]))?;
+        let mut root = yaml::parse(text).map_err(|problem| ConfigError::new(path, text, vec![problem]))?;
+        read::camunda::fill_in(&mut root);
         let source = source::Source::new(path, variables);
         let mut config = read::file(field::Field::root(&source, &root), purpose);
         let (problems, files) = source.finish();

@@ -7,6 +7,8 @@ use secrecy::SecretString;
 
 /// The dependency that events are published to Kafka through. Its operations are named after the kinds of aggregate.
 pub const KAFKA: &str = "kafka";
+/// The dependency that Camunda is called through, and the kind of aggregate whose events are orders to it.
+pub const CAMUNDA: &str = "camunda";
 /// The dependency that Redis is called through.
 pub const REDIS: &str = "redis";
 /// The operation of every call to Redis.

@@ -55,7 +55,8 @@ pub(crate) async fn timeline(State(console): Shared, uri: Uri) -> Answer {
         percent_decode_str(uri.path().trim_start_matches("/api/timeline/")).decode_utf8_lossy().parse()?;
     let filter = AttemptFilter { tenant: query.get("tenant"), entity: Some(&entity), ..Default::default() };
     let found = console.store.attempts(&filter, query.page()?).await?;
-    page(view::timeline(&found.items), found.next)
+    let audited = console.store.audit_trail(&entity, filter.tenant, [query.page()?.after, found.next]).await?;
+    page(view::timeline(&found.items, &audited), found.next)
 }
 
 pub(crate) async fn cases(State(console): Shared, uri: Uri) -> Answer {

@@ -2,7 +2,7 @@
 
 use seawall::Certainty;
 use seawall::write::{Attempt, Case, Event, Step, Timestamp};
-use seawall_durable::Subject;
+use seawall_durable::{AuditEntry, Subject};
 use serde_json::{Value, json};
 
 pub(crate) fn time(at: Timestamp) -> Value {
@@ -98,9 +98,15 @@ pub(crate) fn case(case: &Case, subject: &Subject) -> Value {
     with(own, about)
 }
 
-/// The steps of several writes as one story, oldest first.
-pub(crate) fn timeline(attempts: &[Attempt]) -> Vec<Value> {
-    let mut entries = Vec::new();
+/// An entry of the audit trail.
+pub fn audited(entry: &AuditEntry) -> Value {
+    let AuditEntry { at, tenant, actor, correlation_id, action, detail } = entry;
+    json!({"event": "audited", "at": time(*at), "tenant": tenant, "actor": actor, "correlationId": correlation_id, "action": action, "detail": detail})
+}
+
+/// The steps of several writes and the audit trail as one story, oldest first.
+pub(crate) fn timeline(attempts: &[Attempt], trail: &[AuditEntry]) -> Vec<Value> {
+    let mut entries = Vec::from_iter(trail.iter().map(|entry| (entry.at, audited(entry))));
     for attempt in attempts.iter().rev() {
         let write = with(identity(attempt), json!({"attemptId": attempt.id, "attemptStatus": attempt.status.as_str()}));
         entries.extend(attempt.detail.history.iter().map(|one| (one.at, with(step(one), write.clone()))));

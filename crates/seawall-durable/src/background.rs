@@ -20,23 +20,25 @@ const MOST_QUEUED: usize = 100_000;
 /// Expiry, reconciliation, delivery, retention and operators' circuit orders. It stops when dropped; a write that it
 /// has sent still runs to its end under [`Writes::drain`].
 pub struct Background {
-    tasks: JoinSet<()>,
+    _tasks: JoinSet<()>,
 }
 
 impl Background {
     /// Starts the work on the current runtime.
     pub fn start(store: Arc<Store>, writes: Writes) -> Self {
-        let mut background = Self::without_reconciling(store, writes.clone());
-        background.tasks.spawn(writes.settle_forever());
-        background
+        Self::beside(writes.clone().settle_forever(), store, writes)
     }
 
-    /// Retention and circuit orders alone, for a process that makes no writes and so knows nothing of others'.
-    pub fn without_reconciling(store: Arc<Store>, writes: Writes) -> Self {
-        let mut tasks = JoinSet::new();
+    /// The same for a process that makes writes to one dependency alone, and so knows nothing of the others'.
+    pub fn reconciling_only(store: Arc<Store>, writes: Writes, dependency: &'static str) -> Self {
+        Self::beside(writes.clone().settle_only(dependency), store, writes)
+    }
+
+    fn beside(reconciling: impl Future<Output = ()> + Send + 'static, store: Arc<Store>, writes: Writes) -> Self {
+        let mut tasks = JoinSet::from_iter([reconciling]);
         tasks.spawn(prune(store.clone()));
         tasks.spawn(follow_store(store, writes));
-        Self { tasks }
+        Self { _tasks: tasks }
     }
 }
 

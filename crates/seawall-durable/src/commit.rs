@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use seawall::write::{Attempt, LedgerError};
+use seawall::Digester;
+use seawall::job::Origin;
+use seawall::write::{Attempt, LedgerError, Settled};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
@@ -27,6 +29,11 @@ const KEEP_REQUEST: &str = "INSERT INTO seawall_request (attempt_id, snapshot) \
     ON CONFLICT (attempt_id) DO UPDATE SET snapshot = excluded.snapshot";
 const DROP_REQUEST: &str = "DELETE FROM seawall_request \
     WHERE attempt_id = (SELECT attempt_id FROM external_call_attempt WHERE attempt_id = ? AND detail = ?)";
+
+const WAKE_JOBS: &str = "UPDATE seawall_job SET due_at = ?, waits_for = NULL \
+    WHERE waits_for = (SELECT attempt_id FROM external_call_attempt WHERE attempt_id = ? AND detail = ?)";
+const ANNOUNCE: &str = "INSERT INTO seawall_job (id, kind, context, payload, due_at) \
+    SELECT ?, ?, ?, ?, updated_at FROM external_call_attempt WHERE attempt_id = ? AND detail = ? ON CONFLICT DO NOTHING";
 
 /// One record's next generation, encoded on its sender's thread.
 struct Change {
@@ -88,6 +95,13 @@ fn companions(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
     }
     wanted.extend(attempt.request.clone().map(|request| (KEEP_REQUEST, vec![request.into()])));
     wanted.extend(attempt.is_done_with_request().then(|| (DROP_REQUEST, Vec::new())));
+    wanted.extend(attempt.is_news.then(|| (WAKE_JOBS, vec![attempt.updated_at.into()])));
+    if let Some(kind) = attempt.detail.terms.hook.as_deref().filter(|_| attempt.is_news) {
+        let id = Digester::new("seawall news").field(attempt.id).field(attempt.generation.to_be_bytes()).uuid();
+        let (origin, news) =
+            (row::document(&Origin::from(&attempt.context()))?, row::document(&Settled::from(attempt))?);
+        wanted.push((ANNOUNCE, vec![id.into(), kind.into(), origin.into(), news.into()]));
+    }
     // Each ends in a test that the stored record is this one. Its generation could be a rival's too.
     let guarded = |(sql, values): (_, Vec<_>)| {
         Ok(Statement::new(sql, values.into_iter().chain([attempt.id.into(), row::document(&attempt.detail)?.into()])))

@@ -9,9 +9,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use percent_encoding::percent_decode;
+use seawall::event::{Delivery, Event, Sink};
 use seawall::lanes::Complaints;
 use seawall::write::LedgerError;
-use seawall::{BoxFuture, Code, Context, Digester, Failure, RetryPolicy};
+use seawall::{BoxFuture, Code, Context, Digester, Entity, Failure, RetryPolicy};
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
@@ -19,6 +20,8 @@ use crate::database::{Row, Statement, damaged};
 use crate::parked::tidy;
 use crate::{Backend, Handler, Parked, ParkedKind, Store, UnitOfWork, row};
 
+const LONGEST_ENTITY: usize = 1024;
+const SINK_WIDTH: usize = 4;
 const REPLAY_EVERY: Duration = Duration::from_millis(500);
 
 /// A message as it arrived.
@@ -43,6 +46,19 @@ impl Message {
                 _ => None,
             });
         text.filter(|text| !text.is_empty() && !text.contains(char::is_control))
+    }
+
+    /// What it happened to, if its source is a kind of aggregate as the outbox writes it.
+    fn aggregate(&self) -> Option<Entity> {
+        let source = self.attribute("source")?;
+        let kind = percent_decode(source.strip_prefix('/')?.as_bytes())
+            .decode_utf8()
+            .ok()
+            .filter(|kind| !kind.contains('/'))?;
+        Some(format!("{kind}/{}", self.attribute("subject")?))
+            .filter(|entity| entity.len() <= LONGEST_ENTITY)?
+            .parse()
+            .ok()
     }
 }
 
@@ -154,8 +170,8 @@ impl Inbox {
         let handle =
             handle.ok_or_else(|| Failure::invalid(format!("there is no handler for version {version} of {kind}")))?;
         let correlation_id = message.attribute("correlationid").unwrap_or(id.clone()).into();
-        let context =
-            Context { correlation_id, tenant: message.attribute("tenantid").map(Into::into), ..Default::default() };
+        let tenant = message.attribute("tenantid").map(Into::into);
+        let context = Context { correlation_id, tenant, entity: message.aggregate(), ..Default::default() };
         let handled = AssertUnwindSafe(handle(context, id, message)).catch_unwind().await;
         handled.unwrap_or_else(|_| Err(Failure::new(Code::Internal, "its handler panicked")))
     }
@@ -243,6 +259,22 @@ impl Inbox {
                 .await?;
         }
         Ok(were_any)
+    }
+}
+
+/// Takes events straight from the relay, for a service that has no broker between its own parts.
+impl Sink for Inbox {
+    fn width(&self) -> usize {
+        SINK_WIDTH
+    }
+
+    fn deliver<'a>(&'a self, event: &'a Event) -> BoxFuture<'a, Delivery> {
+        let headers = event.attributes().map(|(name, value)| (format!("ce_{name}"), value.into())).collect();
+        let message = Message { origin: "the outbox".to_owned(), key: None, headers, body: event.payload.clone() };
+        Box::pin(async move {
+            let failed = |failure: Failure| Delivery::Failed { cause: failure.to_string(), retry_after: None };
+            self.receive(&message).await.map_or_else(failed, |_| Delivery::Delivered)
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What survives a crash, on SQLite or PostgreSQL: the ledger and its cases; the unit of work with its commands, audit
 //! trail and inbox; the outbox's relay; and jobs. The SQL is written once, over the little in which the two differ.
 
+mod audit;
 mod background;
 mod circuits;
 mod commit;
@@ -22,11 +23,12 @@ use std::sync::Arc;
 
 use seawall::write::LedgerError;
 
+pub use audit::AuditEntry;
 pub use background::Background;
 pub use circuits::{CircuitAction, CircuitOrder};
 pub use figures::Lag;
 pub use inbox::{Inbox, Incoming, Message, Received};
-pub use jobs::{Job, JobPolicy, Jobs, Workers};
+pub use jobs::{Jobs, UnknownKind, Workers};
 pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest, Subject};
 pub use location::Location;
 pub use outbox::Relay;

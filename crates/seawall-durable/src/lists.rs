@@ -18,7 +18,7 @@ const NEWEST_FIRST: &str = " AND (created_at, attempt_id) < (?, ?) ORDER BY crea
 
 /// A place in a list. It stays valid while records come and go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cursor(Timestamp, Uuid);
+pub struct Cursor(pub(crate) Timestamp, Uuid);
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,7 +1,8 @@
 //! Events, messages and jobs that cannot go on, and wait in a case until an operator replays or discards them.
 
+use seawall::job::Origin;
 use seawall::write::{Case, Category, Decision, Ledger, LedgerError, Resolution};
-use seawall::{Certainty, Code, Failure};
+use seawall::{Certainty, Code, Context, Failure};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -20,6 +21,8 @@ pub enum ParkedKind {
     Message,
     /// A row of `seawall_job`.
     Job,
+    /// A row of `seawall_job` that, once it is replayed, sets a workflow's job going again.
+    Incident,
 }
 
 /// Something that is parked, without its payload.
@@ -36,6 +39,20 @@ pub struct Parked {
     pub tenant: Option<String>,
     /// The business entity that it concerns: for an event, its aggregate.
     pub entity: Option<(String, String)>,
+}
+
+impl Parked {
+    /// A job's row, or an incident's.
+    pub fn of(kind: ParkedKind, id: Uuid, name: &str, context: &Context) -> Self {
+        let entity = context.entity.as_ref().map(|entity| (entity.kind.to_string(), entity.id.to_string()));
+        Self {
+            kind,
+            id: id.to_string(),
+            name: name.to_owned(),
+            tenant: context.tenant.as_deref().map(Into::into),
+            entity,
+        }
+    }
 }
 
 /// A cause as it is stored: bounded, and with nothing that a database or a terminal would choke on.
@@ -57,6 +74,7 @@ impl Store {
             ParkedKind::Event => Category::EventUndeliverable,
             ParkedKind::Message => Category::DeadLetter,
             ParkedKind::Job => Category::JobDead,
+            ParkedKind::Incident => Category::WorkflowIncident,
         };
         let case =
             Case { id: Uuid::new_v4(), category, summary: tidy(cause).into(), opened_at: self.now(), resolution: None };
@@ -90,6 +108,40 @@ impl Store {
         Ok(())
     }
 
+    pub(crate) async fn park_job(&self, parking: Statement, parked: &Parked, cause: &str) -> Result<(), LedgerError> {
+        self.park(parking, "SELECT 1 FROM seawall_job WHERE due_at IS NULL AND id = ?", parked, cause).await
+    }
+
+    /// Opens a case for something that is stuck elsewhere. Replaying it runs a job of `kind` with `payload`.
+    pub async fn open_incident(
+        &self,
+        incident: &Parked,
+        cause: &str,
+        (kind, payload): (&str, &impl Serialize),
+        origin: &Origin,
+    ) -> Result<(), LedgerError> {
+        let parking = Statement::new(
+            "INSERT INTO seawall_job (id, kind, context, payload) VALUES (?,?,?,?) \
+             ON CONFLICT (id) DO UPDATE SET due_at = NULL, generation = seawall_job.generation + 1",
+            [incident.id.as_str().into(), kind.into(), row::document(origin)?.into(), row::document(payload)?.into()],
+        );
+        self.park_job(parking, incident, cause).await
+    }
+
+    /// Closes an incident's case, if it has one, since what was stuck has moved on.
+    pub async fn close_incident(&self, id: Uuid) -> Result<(), Failure> {
+        let find =
+            Statement::new("SELECT case_id FROM seawall_fallout WHERE state = 'open' AND parked_id = ?", [id.into()]);
+        let Some(mut row) = self.database.read(find).await?.pop() else { return Ok(()) };
+        let decision = Decision {
+            case: row.id()?,
+            seen_generation: None,
+            by: "seawall".into(),
+            note: "the workflow has moved on".into(),
+        };
+        self.release(&decision, false).await.map(drop)
+    }
+
     /// An operator has something parked tried again, or with `replay` false removed for good. Returns its closed case.
     pub async fn release(&self, decision: &Decision, replay: bool) -> Result<Case, Failure> {
         let Some((mut case, Subject::Parked(parked))) = self.case(decision.case).await? else {
@@ -109,11 +161,11 @@ impl Store {
             (ParkedKind::Event, false) => ("DELETE FROM seawall_outbox WHERE state = 'parked' AND id = ?", &[]),
             (ParkedKind::Message, true) => ("UPDATE seawall_dead_letter SET state = 'replay' WHERE id = ?", &[]),
             (ParkedKind::Message, false) => ("DELETE FROM seawall_dead_letter WHERE id = ?", &[]),
-            (ParkedKind::Job, true) => (
+            (ParkedKind::Job | ParkedKind::Incident, true) => (
                 "UPDATE seawall_job SET tries = 0, generation = generation + 1, due_at = ? WHERE id = ?",
                 &[now.into()],
             ),
-            (ParkedKind::Job, false) => ("DELETE FROM seawall_job WHERE id = ?", &[]),
+            (ParkedKind::Job | ParkedKind::Incident, false) => ("DELETE FROM seawall_job WHERE id = ?", &[]),
         };
         let mut act = Statement::new(act, values.iter().cloned().chain([parked.id.as_str().into()]));
         // Of two operators, only the one whose decision stands may act.

@@ -87,6 +87,7 @@ pub(crate) fn decode(mut row: Row) -> Result<Attempt, LedgerError> {
         expires_at: row.maybe_integer().map(Timestamp),
         detail: row.document()?,
         request: None,
+        is_news: false,
         response: row.maybe_blob(),
     })
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use hyper_util::service::TowerToHyperService;
 use seawall::write::{LedgerError, Writes};
-use seawall_config::{ConfigError, Purpose};
+use seawall_config::{CAMUNDA, ConfigError, Purpose};
 use seawall_console::Console;
 use seawall_durable::{Background, OpenError, Relay, Store};
 use seawall_http::SetupError;
@@ -120,6 +120,7 @@ impl Gateway {
             is_ready: AtomicBool::new(true),
         });
 
+        writes.add_routes(policy.clone());
         let (mut tasks, stop_accepting) = (JoinSet::new(), CancellationToken::new());
         let (workers, background) = match calls {
             Some(calls) => {
@@ -127,12 +128,13 @@ impl Gateway {
                 let (workers, hand_over) =
                     Workers::start(settings.workers, &handler, &stop_accepting).map_err(Error::Worker)?;
                 tasks.spawn(listener::accept(calls, listener::most_callers(), stop_accepting.clone(), hand_over));
-                writes.add_routes(policy.clone());
                 (Some(workers), Background::start(store, writes))
             }
             None => {
-                policy.relay.get_or_init(|| Relay::start(store.clone(), policy.current().sinks.clone()));
-                (None, Background::without_reconciling(store, writes))
+                policy
+                    .relay
+                    .get_or_init(|| (Relay::start(store.clone(), policy.current().sinks(&writes)), writes.clone()));
+                (None, Background::reconciling_only(store, writes, CAMUNDA))
             }
         };
         if let Some(operators) = operators {
@@ -169,8 +171,9 @@ impl Gateway {
         sleep(self.drain_delay.unwrap_or(self.policy.current().settings.drain_delay)).await;
         self.stop_accepting.cancel();
         drop(self.background);
-        if let Some(relay) = self.policy.relay.get() {
+        if let Some((relay, writes)) = self.policy.relay.get() {
             relay.stop().await;
+            writes.drain(RECORDING_PATIENCE).await;
         }
         if let Some(workers) = self.workers {
             workers.finish_calls(self.policy.longest_call()).await;

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use seawall::event::Sinks;
-use seawall::write::{Routes, Tender};
+use seawall::write::{Routes, Tender, Writes};
 use seawall::{Engine, Policy};
 use seawall_config::{Config, ConfigError, GatewaySettings, Purpose};
 use seawall_durable::Relay;
-use seawall_http::{Dependencies, SetupError};
+use seawall_http::{Client, Dependencies, SetupError};
 use seawall_redis::{Redis, Server};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
@@ -49,11 +49,11 @@ pub(crate) fn load(path: &Path, purpose: Purpose) -> Result<(Config, Stamps), Co
 
 /// One version of the policy. A call keeps the one that it began under.
 pub(crate) struct InForce {
-    pub dependencies: Dependencies,
+    pub dependencies: Arc<Dependencies>,
     pub clients: Clients,
     pub settings: GatewaySettings,
     /// For a relay.
-    pub sinks: Sinks,
+    sinks: Sinks,
     redis: Option<SecretString>,
 }
 
@@ -77,7 +77,7 @@ impl InForce {
             config.redis.as_ref().map(ExposeSecret::expose_secret),
         );
         let redis = now.filter(|_| now != before).map(Server::new).transpose().map_err(Error::Messaging)?;
-        let mut dependencies = Dependencies::new(&config, engine, previous.map(|previous| &previous.dependencies))?;
+        let mut dependencies = Dependencies::new(&config, engine, previous.map(|previous| &*previous.dependencies))?;
         if now != before {
             let redis = redis.map(|server| Redis::new(server, engine)).transpose().map_err(SetupError::from)?;
             engine.share_rate_limits(redis.map(|redis| Arc::new(redis) as _));
@@ -87,12 +87,19 @@ impl InForce {
         let mut sinks = dependencies.sinks(&config);
         sinks.extend(kafka.into_iter().flat_map(|kafka| kafka.sinks(&config, engine)));
         Ok(Self {
-            dependencies,
+            dependencies: Arc::new(dependencies),
             clients: Clients::new(&config.gateway.clients),
             settings: config.gateway,
             sinks,
             redis: config.redis,
         })
+    }
+
+    /// Where a relay's events go.
+    pub fn sinks(&self, writes: &Writes) -> Sinks {
+        let mut sinks = seawall_camunda::sinks(&Client::over(self.dependencies.clone(), writes));
+        sinks.extend(self.sinks.clone());
+        sinks
     }
 
     fn needs_restart_for(&self, next: &Self) -> bool {
@@ -107,7 +114,7 @@ pub(crate) struct LivePolicy {
     path: PathBuf,
     listen: Option<SocketAddr>,
     /// The relay that takes each new version's sinks.
-    pub relay: OnceLock<Relay>,
+    pub relay: OnceLock<(Relay, Writes)>,
     engine: Arc<Engine>,
     current: ArcSwap<InForce>,
     /// The files as they were last read. It is held during a reload, so that two never overlap.
@@ -152,7 +159,7 @@ impl LivePolicy {
         if previous.needs_restart_for(&next) {
             tracing::warn!("a change to listen, admin, store or workers takes effect only at a restart");
         }
-        self.relay.get().inspect(|relay| relay.set_sinks(next.sinks.clone()));
+        self.relay.get().inspect(|(relay, writes)| relay.set_sinks(next.sinks(writes)));
         self.current.store(Arc::new(next));
         tracing::info!(file = %self.path.display(), "the policy was reloaded");
         Ok(stamps)

@@ -23,6 +23,7 @@ mod router;
 mod sink;
 mod snapshot;
 mod target;
+mod typed;
 mod writing;
 
 pub use body::{Body, BodyError, read_body};
@@ -34,6 +35,7 @@ pub use key::key_in_header;
 pub use outbound::Client;
 pub use problem::{Problem, json_response, status_url};
 pub use target::Target;
+pub use typed::{Rejection, read_json};
 
 use crate::target::Route;
 

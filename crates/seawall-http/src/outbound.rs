@@ -11,7 +11,7 @@ use seawall::{Code, Context, Failure};
 use seawall_config::Config;
 
 use crate::headers::{self, ACTOR, CORRELATION, ENTITY, TENANT};
-use crate::{Dependencies, Outbound, Problem, Response, SetupError, correlation_id, path};
+use crate::{Dependencies, Outbound, Problem, Response, SetupError, Target, correlation_id, path};
 
 /// Calls a policy's HTTP dependencies. Clones share their connections.
 #[derive(Clone)]
@@ -36,6 +36,16 @@ impl Client {
         Ok(Self { writes: writes.clone(), dependencies })
     }
 
+    /// For dependencies that are in force already, and whose owner lets the background reach them.
+    pub fn over(dependencies: Arc<Dependencies>, writes: &Writes) -> Self {
+        Self { writes: writes.clone(), dependencies: Arc::new(Current(ArcSwap::new(dependencies))) }
+    }
+
+    /// Its writes, and through them its engine.
+    pub fn writes(&self) -> &Writes {
+        &self.writes
+    }
+
     /// Takes on another policy, in the engine too. On an error nothing changes.
     pub fn reload(&self, config: &Config) -> Result<(), SetupError> {
         let next = Dependencies::new(config, self.writes.engine(), Some(&self.dependencies.0.load()))?;
@@ -51,15 +61,23 @@ impl Client {
     /// Makes a call whose URI is `/DEPENDENCY/PATH`. The answer is what the gateway's would be, headers and problem
     /// details included, and the context's budget, tenant, actor, entity and correlation id travel with it.
     pub async fn send(&self, context: &Context, request: Request<impl Into<Bytes>>) -> Response {
-        let ((mut head, body), dependencies) = (request.into_parts(), self.dependencies.0.load_full());
+        match self.route(context, request) {
+            Ok((target, request)) => target.call(&self.writes, context, request).await,
+            Err(failure) => Problem::new(&failure, &context.correlation_id).response(),
+        }
+    }
+
+    pub(crate) fn route(
+        &self,
+        context: &Context,
+        request: Request<impl Into<Bytes>>,
+    ) -> Result<(Arc<Target>, Outbound), Failure> {
+        let ((mut head, body), dependencies) = (request.into_parts(), self.dependencies.0.load());
         let (name, path) = path::split_dependency(head.uri.path());
-        let found = dependencies.get(&name).ok_or_else(|| {
+        let dependency = dependencies.get(&name).ok_or_else(|| {
             Failure::new(Code::UnknownDependency, format!("the policy has no dependency `{name}` with a url"))
-        });
-        let (dependency, path) = match found.and_then(|dependency| Ok((dependency, path::normalize(path)?))) {
-            Ok(found) => found,
-            Err(failure) => return Problem::new(&failure, &context.correlation_id).response(),
-        };
+        })?;
+        let path = path::normalize(path)?;
         let (body, entity) = (body.into(), context.entity.as_ref().map(ToString::to_string));
         let correlation = Some(context.correlation_id.as_str()).filter(|id| !id.is_empty());
         headers::strip_hop_by_hop(&mut head.headers);
@@ -72,13 +90,7 @@ impl Client {
             value.inspect(|value| headers::set_text(&mut head.headers, name, value));
         }
         head.headers.insert(CORRELATION, correlation_id(&head.headers));
-        let target = dependency.target(&head.method, &path, &head.headers, &body);
-        target
-            .call(
-                &self.writes,
-                context,
-                Outbound::forwarded(head.method, (&path, head.uri.query()), head.headers, body),
-            )
-            .await
+        let target = dependency.target(&head.method, &path, &head.headers, &body).clone();
+        Ok((target, Outbound::forwarded(head.method, (&path, head.uri.query()), head.headers, body)))
     }
 }

@@ -131,6 +131,8 @@ impl<'a> Problem<'a> {
         };
         let mut response = json_response(status, &details);
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        // A Seawall further down sends the same headers, so only this says that the failure is our own.
+        response.extensions_mut().insert(self.failure.clone());
         response.headers_mut().insert(ERROR, HeaderValue::from_static(code.as_str()));
         if let Some(wait) = self.failure.retry_after() {
             response.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());

@@ -1,5 +1,6 @@
 //! Real processes, sockets and databases on loopback. Everything here panics on the unexpected, as a test should.
 
+mod camunda;
 mod certificates;
 mod client;
 mod gateway;
@@ -17,6 +18,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+pub use camunda::CamundaTap;
 pub use certificates::Authority;
 pub use client::{Answer, Call};
 pub use gateway::{ADMIN_TOKEN, Gateway, Launch, policy};
@@ -31,11 +33,11 @@ pub use store::{Kind, TestStore};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs one of the repository's scripts, and gives what it prints or else its complaint.
-fn script(name: &str, action: &str, folder: &Path) -> Result<String, String> {
+fn script(name: &str, action: &str, subject: impl AsRef<std::ffi::OsStr>) -> Result<String, String> {
     // Cargo sets this when it runs a test, and the value at build time may be that of another checkout.
     let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
     let output =
-        Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(folder).output().unwrap();
+        Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(subject).output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }

@@ -150,7 +150,8 @@ impl Failure {
         Self { retry_after: Some(wait), ..self }
     }
 
-    pub(crate) fn with_dependency_status(self, dependency_status: Option<u16>) -> Self {
+    /// Says what the dependency answered.
+    pub fn with_dependency_status(self, dependency_status: Option<u16>) -> Self {
         Self { dependency_status, ..self }
     }
 

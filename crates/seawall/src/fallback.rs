@@ -38,6 +38,11 @@ pub struct Degraded<T> {
 }
 
 impl<T> Degraded<T> {
+    /// Marks a stand-in, such as an answer with a part missing.
+    pub fn new(answer: T, age: Duration, reason: Code) -> Self {
+        Self { answer, age, reason }
+    }
+
     /// How long ago the dependency gave this answer.
     pub fn age(&self) -> Duration {
         self.age

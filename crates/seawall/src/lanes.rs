@@ -3,7 +3,10 @@
 //! thing twice.
 
 use std::collections::{HashMap, HashSet};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -129,4 +132,20 @@ pub async fn drain<I: Items>(items: Arc<I>, lane: &str) -> Result<(), LedgerErro
             ended = running.try_join_next();
         }
     }
+}
+
+/// Runs `work`, and beside it `renew` after every so long, to keep a lease on it.
+pub async fn renewing<T, Fut: Future>(work: impl Future<Output = T>, every: Duration, renew: impl Fn() -> Fut) -> T {
+    let mut work = pin!(work);
+    let mut renewals = pin!(async {
+        loop {
+            sleep(every).await;
+            renew().await;
+        }
+    });
+    poll_fn(|task| match work.as_mut().poll(task) {
+        Poll::Pending => renewals.as_mut().poll(task),
+        ended => ended,
+    })
+    .await
 }

@@ -27,6 +27,7 @@
 pub mod breaker;
 pub mod bulkhead;
 pub mod event;
+pub mod job;
 pub mod lanes;
 pub mod stats;
 #[cfg(feature = "testing")]
@@ -46,6 +47,7 @@ mod engine;
 mod failure;
 mod fallback;
 mod gate;
+mod guard;
 mod handle;
 mod limiter;
 mod operation;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::breaker::CircuitState;
 use crate::bulkhead::{Bulkhead, OwnedPermit};
 use crate::circuit::Circuit;
 use crate::clock::Clock;
@@ -63,6 +64,20 @@ impl Operation {
     /// The bulkhead that limits it.
     pub fn bulkhead(&self) -> &Bulkhead {
         &self.bulkhead
+    }
+
+    /// The state of its circuit.
+    pub fn circuit_state(&self) -> CircuitState {
+        self.circuit.state(self.clock.now())
+    }
+
+    /// How many more calls its circuit and its bulkhead would let in now. A circuit on trial takes them one by one.
+    pub fn room(&self) -> usize {
+        match (self.circuit.peek(self.clock.now()), self.circuit_state()) {
+            (Err(_), _) => 0,
+            (_, CircuitState::Closed) => self.bulkhead.size().saturating_sub(self.bulkhead.in_use()) as usize,
+            _ => 1,
+        }
     }
 
     /// Its figures.

@@ -27,11 +27,37 @@ pub(super) fn apply(endpoint: &mut Endpoint, table: &mut Table<'_>) {
             }
         });
     });
-    table.set("auth", &mut endpoint.oauth2, |field| {
-        unless_off(field, |field| {
-            field.table(|table| table.require("oauth2", "{tokenUrl: ...}")?.table(oauth2)).map(Arc::new)
-        })
-    });
+    if let Some(field) = table.get("auth") {
+        (endpoint.basic, endpoint.oauth2) = unless_off(field, auth).flatten().unwrap_or_default();
+    }
+}
+
+fn auth(field: Field<'_>) -> Option<(Option<HeaderValue>, Option<Arc<OAuth2>>)> {
+    field.table(|table| match (table.get("basic"), table.get("oauth2")) {
+        (Some(field), None) => Some((field.table(basic), None)),
+        (None, Some(field)) => Some((None, field.table(oauth2).map(Arc::new))),
+        _ => field.complain(
+            "`auth` must name exactly one way",
+            "write {basic: {username: ..., password: ...}} or {oauth2: {tokenUrl: ...}}",
+        ),
+    })
+}
+
+fn basic(table: &mut Table<'_>) -> Option<HeaderValue> {
+    let password = table.require("password", "\"${PASSWORD}\"").and_then(|field| field.text("the password"));
+    let field = table.require("username", "orders")?;
+    match field.text("a name")? {
+        name if name.contains(':') => {
+            field.complain("Basic authentication cannot carry a colon in a name", "use another name")
+        }
+        name => basic_header(format!("{name}:{}", password?).as_bytes()),
+    }
+}
+
+fn basic_header(credentials: &[u8]) -> Option<HeaderValue> {
+    let mut header = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(credentials))).ok()?;
+    header.set_sensitive(true);
+    Some(header)
 }
 
 /// A URL may hold a password, so a complaint about one never quotes it.
@@ -68,9 +94,7 @@ fn proxy(field: Field<'_>) -> Option<Proxy> {
         );
     }
     let credentials = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    let basic = format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&credentials))));
-    let mut authorization = HeaderValue::try_from(basic).ok().filter(|_| credentials != ":");
-    authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+    let authorization = basic_header(&Vec::from_iter(percent_decode_str(&credentials))).filter(|_| credentials != ":");
     url.set_username("").and(url.set_password(None)).ok()?;
     Some(Proxy { url, authorization })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use http::Method;
+use http::header::AUTHORIZATION;
 use seawall::{BreakerChoice, DependencyPolicy, Effect};
 use url::Url;
 
@@ -22,6 +23,11 @@ struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
+    fn usual() -> Option<Self> {
+        let endpoint = Endpoint::new(Url::parse("unset:").ok()?);
+        Some(Self { resilience: Resilience::default(), endpoint, has_url: false, reconcile: Vec::new() })
+    }
+
     fn with(&self, table: &mut Table<'a>, named_bulkheads: &[&str]) -> Self {
         let mut next = self.clone();
         connection::apply(&mut next.endpoint, table);
@@ -34,13 +40,7 @@ impl<'a> Layers<'a> {
 }
 
 pub(super) fn section(section: Field<'_>, purpose: Purpose, need_no_url: &[&str], config: &mut Config) {
-    let Ok(no_url) = Url::parse("unset:") else { return };
-    let mut defaults = Layers {
-        resilience: Resilience::default(),
-        endpoint: Endpoint::new(no_url),
-        has_url: false,
-        reconcile: Vec::new(),
-    };
+    let Some(mut defaults) = Layers::usual() else { return };
     section.table(|table| {
         let bulkheads = named(table.get("bulkheads"));
         for &entry in &bulkheads {
@@ -54,14 +54,7 @@ pub(super) fn section(section: Field<'_>, purpose: Purpose, need_no_url: &[&str]
             defaults = field.table(|table| defaults.with(table, &named_bulkheads));
         }
         for entry in named(table.get("dependencies")) {
-            let reader = DependencyReader {
-                name: entry.key,
-                named_bulkheads: &named_bulkheads,
-                policy: DependencyPolicy::default(),
-                routes: HashMap::new(),
-                config,
-            };
-            let has_url = entry.table(|table| reader.read(table, &defaults));
+            let has_url = dependency(entry, &defaults, &named_bulkheads, config);
             if !has_url && purpose == Purpose::Serve && !need_no_url.contains(&entry.key) {
                 entry.complain_of_key(
                     format!("`{}` has no `url`, which a gateway needs", entry.key),
@@ -70,6 +63,22 @@ pub(super) fn section(section: Field<'_>, purpose: Purpose, need_no_url: &[&str]
             }
         }
     });
+}
+
+/// Reads a dependency that takes nothing from `defaults`. Returns whether it has a URL.
+pub(super) fn lone_dependency(entry: Field<'_>, config: &mut Config) -> bool {
+    Layers::usual().is_some_and(|usual| dependency(entry, &usual, &[], config))
+}
+
+fn dependency<'a>(entry: Field<'a>, defaults: &Layers<'a>, named_bulkheads: &[&str], config: &mut Config) -> bool {
+    let reader = DependencyReader {
+        name: entry.key,
+        named_bulkheads,
+        policy: DependencyPolicy::default(),
+        routes: HashMap::new(),
+        config,
+    };
+    entry.table(|table| reader.read(table, defaults))
 }
 
 type RouteShape = (Option<Method>, Vec<String>);
@@ -162,6 +171,7 @@ impl DependencyReader<'_> {
                 endpoint.route.iter().flat_map(|route| &route.path.0).filter_map(Segment::name).collect();
             endpoint.lookup = reconcile::apply(&reconcile, &parameters, &mut policy.write);
         }
+        endpoint.headers.extend(endpoint.basic.take().map(|value| (AUTHORIZATION, value)));
         self.policy.operations.insert(name.to_owned(), policy);
         if has_url {
             self.config.endpoints.push(Endpoint {

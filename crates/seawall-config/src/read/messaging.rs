@@ -9,7 +9,7 @@ use secrecy::SecretString;
 use super::connection::pem;
 use super::rules::method_and_path;
 use crate::field::{Field, Table, suggest};
-use crate::{Config, Destination, KAFKA, KafkaSettings, OTHER_READS, REDIS, REDIS_OPERATION};
+use crate::{CAMUNDA, Config, Destination, KAFKA, KafkaSettings, OTHER_READS, REDIS, REDIS_OPERATION};
 
 /// Seawall's promises rest on these.
 const FIXED_PROPERTIES: [&str; 9] = [
@@ -28,15 +28,16 @@ pub(super) struct Sections<'a> {
     outbox: Option<Field<'a>>,
     kafka: Option<Field<'a>>,
     redis: Option<Field<'a>>,
+    camunda: Option<Field<'a>>,
 }
 
 impl<'a> Sections<'a> {
     pub fn of(file: &mut Table<'a>) -> Self {
-        Self { outbox: file.get("outbox"), kafka: file.get(KAFKA), redis: file.get(REDIS) }
+        Self { outbox: file.get("outbox"), kafka: file.get(KAFKA), redis: file.get(REDIS), camunda: file.get(CAMUNDA) }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.outbox.or(self.kafka).or(self.redis).is_none()
+        self.outbox.or(self.kafka).or(self.redis).or(self.camunda).is_none()
     }
 
     pub fn dependencies_without_url(&self) -> Vec<&'static str> {
@@ -44,6 +45,7 @@ impl<'a> Sections<'a> {
     }
 
     pub fn read(self, config: &mut Config) {
+        self.camunda.inspect(|&section| super::camunda::section(section, config));
         config.kafka = self.kafka.map(|field| field.table(kafka));
         config.redis = self.redis.and_then(|field| field.table(redis_url));
         if config.redis.is_some() {

@@ -1,5 +1,6 @@
 //! Reads the tree into settings, one module a part of the file.
 
+pub(crate) mod camunda;
 mod connection;
 mod endpoints;
 mod gateway;

@@ -24,6 +24,9 @@ const CLIENT_SLACK: Duration = Duration::from_secs(1);
 const WORST_CLOCK_ERROR_MS: i64 = 250;
 /// Whatever the database's defaults are, a change is compared with the latest row and is on disk when acknowledged.
 const WRITE_SETTINGS: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;";
+/// Each ordered read is written to walk an index and stop. On stale statistics the planner would sort a whole table.
+const ORDERED_READ_SETTINGS: &str =
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;";
 pub(crate) const NOW: &str = "((extract(epoch FROM clock_timestamp()) * 1000)::bigint)";
 
 pub(crate) struct Postgres {
@@ -67,7 +70,8 @@ impl Postgres {
     }
 
     pub async fn read(&self, statement: &Statement, patience: Duration) -> Result<Vec<Row>, LedgerError> {
-        let sql = render("", std::slice::from_ref(statement), patience)?;
+        let settings = if statement.sql.contains(" ORDER BY ") { ORDERED_READ_SETTINGS } else { "" };
+        let sql = render(settings, std::slice::from_ref(statement), patience)?;
         match self.transact(&self.readers, &sql, patience).await {
             Ok((rows, _)) => Ok(rows),
             Err(Failed::Deadlock(error) | Failed::Otherwise(error)) => Err(error),

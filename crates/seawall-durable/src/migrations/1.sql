@@ -151,17 +151,20 @@ CREATE TABLE seawall_audit (
     detail TEXT NOT NULL
 );
 
-CREATE INDEX seawall_audit_entity ON seawall_audit (entity_id);
+CREATE INDEX seawall_audit_entity ON seawall_audit (entity_id, seq);
 
--- A job that is dead has no due_at.
+-- A job that is dead has no due_at. One that is paused names the write that it waits for.
 CREATE TABLE seawall_job (
     id NAME PRIMARY KEY,
     kind NAME NOT NULL,
     generation BIGINT NOT NULL DEFAULT 0,
     tries BIGINT NOT NULL DEFAULT 0,
     due_at BIGINT,
+    waits_for NAME,
     context TEXT NOT NULL,
     payload TEXT NOT NULL
 ) VACUUMED_OFTEN;
+
+CREATE INDEX seawall_job_paused ON seawall_job (waits_for) WHERE waits_for IS NOT NULL;
 
 CREATE INDEX seawall_job_due ON seawall_job (kind, due_at) WHERE due_at IS NOT NULL

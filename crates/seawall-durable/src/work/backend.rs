@@ -17,6 +17,7 @@ pub struct Terms {
     pub remaining: Duration,
     pub lock_wait: Duration,
     pub is_serializable: bool,
+    pub only_reads: bool,
 }
 
 /// A transaction, and a token whose life its limits may depend on.
@@ -104,8 +105,9 @@ impl Dialect for Postgres {
     async fn begin(connection: PoolConnection<Self>, terms: Terms) -> sqlx::Result<Begun<Self>> {
         // The last limit frees the locks of a process that has frozen.
         let begin = format!(
-            "BEGIN{}; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}",
+            "BEGIN{}{}; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}",
             if terms.is_serializable { " ISOLATION LEVEL SERIALIZABLE" } else { "" },
+            if terms.only_reads { " READ ONLY" } else { "" },
             millis(terms.remaining),
             millis(terms.lock_wait),
             millis(terms.remaining) + 2000,
@@ -143,7 +145,8 @@ impl Dialect for Sqlite {
             .set_progress_handler(SQLITE_STEPS, move || watched.strong_count() == 0 || Instant::now() < deadline);
         // A deferred transaction that meets another writer fails at once, without waiting. The pool's busy timeout is
         // left as its owner set it: if the lock comes after our own limit, sqlx rolls back.
-        let begin = "BEGIN IMMEDIATE; SAVEPOINT seawall".into_sql_str();
+        let begin = if terms.only_reads { "BEGIN; SAVEPOINT seawall" } else { "BEGIN IMMEDIATE; SAVEPOINT seawall" };
+        let begin = begin.into_sql_str();
         let begun = tokio::time::timeout(terms.lock_wait, Transaction::begin(connection, Some(begin))).await;
         Ok((begun.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::ResourceBusy.into()))??, token))
     }

@@ -86,14 +86,18 @@ impl Default for Limits {
 /// What runs inside the transaction.
 trait Body<DB: Backend>: Sync {
     type Output: Send;
+    const ONLY_READS: bool = false;
 
     fn run(&self, tx: &mut Tx<DB>) -> impl Future<Output = Result<Self::Output, TxError>> + Send;
 }
 
-struct Plain<I, F, T>(I, F, std::marker::PhantomData<fn() -> T>);
+struct Plain<I, F, T, const ONLY_READS: bool = false>(I, F, std::marker::PhantomData<fn() -> T>);
 
-impl<DB: Backend, I: Clone + Sync, T: Send, F: for<'t> Handler<'t, DB, I, T>> Body<DB> for Plain<I, F, T> {
+impl<DB: Backend, I: Clone + Sync, T: Send, F: for<'t> Handler<'t, DB, I, T>, const ONLY_READS: bool> Body<DB>
+    for Plain<I, F, T, ONLY_READS>
+{
     type Output = T;
+    const ONLY_READS: bool = ONLY_READS;
 
     async fn run(&self, tx: &mut Tx<DB>) -> Result<T, TxError> {
         let work = self.1(tx, self.0.clone());
@@ -142,7 +146,18 @@ impl<DB: Backend> UnitOfWork<DB> {
         T: Send,
         F: for<'t> Handler<'t, DB, I, T>,
     {
-        self.transact(context, &Plain(input, handler, Default::default())).await
+        self.transact(context, &Plain::<_, _, _>(input, handler, Default::default())).await
+    }
+
+    /// Runs a handler that only reads, under the same limits. In SQLite it does not wait for writers, and PostgreSQL
+    /// refuses any change in it.
+    pub async fn read<I, T, F>(&self, context: &Context, input: I, handler: F) -> Result<T, Failure>
+    where
+        I: Clone + Send + Sync,
+        T: Send,
+        F: for<'t> Handler<'t, DB, I, T>,
+    {
+        self.transact(context, &Plain::<_, _, _, true>(input, handler, Default::default())).await
     }
 
     async fn transact<B: Body<DB>>(&self, context: &Context, body: &B) -> Result<B::Output, Failure> {
@@ -201,6 +216,7 @@ impl<DB: Backend> UnitOfWork<DB> {
             remaining,
             lock_wait: self.limits.lock_wait.min(remaining),
             is_serializable: self.limits.serializable,
+            only_reads: B::ONLY_READS,
         };
         let (inner, _limits) =
             timeout(remaining + CLIENT_SLACK, DB::begin(connection, terms)).await.map_err(|_| out_of_time())??;

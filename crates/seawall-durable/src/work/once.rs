@@ -1,6 +1,7 @@
 //! Work that must happen once: a command by its key, and a message by its id. The record of having done it commits with
 //! the work itself.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use seawall::write::Key;
@@ -45,6 +46,7 @@ pub(super) fn lost_race(error: sqlx::Error) -> TxError {
 
 impl<DB: Backend, B: Body<DB, Output: Serialize + DeserializeOwned>> Body<DB> for Command<B> {
     type Output = Executed<B::Output>;
+    const ONLY_READS: bool = B::ONLY_READS;
 
     async fn run(&self, tx: &mut Tx<DB>) -> Result<Self::Output, TxError> {
         let lock = Statement::new(DB::LOCK, [(self.id.as_u64_pair().0 as i64 >> 1).into()]);
@@ -81,6 +83,22 @@ impl<DB: Backend, B: Body<DB, Output: Serialize + DeserializeOwned>> Body<DB> fo
             self.retention,
         ));
         Ok(Executed { response, is_replay: false })
+    }
+}
+
+fn fingerprint(context: &Context, name: &str, input: &impl Serialize) -> Result<Digest, Failure> {
+    digest_of(name, &(&context.client, &context.actor, &context.target, input))
+}
+
+/// Stands in for a command that cannot be run now.
+struct Refusal<T>(Failure, PhantomData<fn() -> T>);
+
+impl<DB: Backend, T: Send> Body<DB> for Refusal<T> {
+    type Output = T;
+    const ONLY_READS: bool = true;
+
+    async fn run(&self, _: &mut Tx<DB>) -> Result<T, TxError> {
+        Err(self.0.clone().into())
     }
 }
 
@@ -121,12 +139,55 @@ impl<DB: Backend> UnitOfWork<DB> {
         T: Serialize + DeserializeOwned + Send,
         F: for<'t> Handler<'t, DB, I, T>,
     {
+        let fingerprint = fingerprint(context, name, &input)?;
+        self.run_command(context, key, fingerprint, Plain::<_, _, _>(input, handler, Default::default())).await
+    }
+
+    /// A command that first needs `facts` from outside the database, which are gathered before its transaction begins. They
+    /// are no part of what makes a request the same, and a repeat is replayed even if they cannot be had any more.
+    pub async fn command_with<I, X, T, F>(
+        &self,
+        context: &Context,
+        (name, key): (&str, &Key),
+        input: I,
+        facts: impl Future<Output = Result<X, Failure>>,
+        handler: F,
+    ) -> Result<Executed<T>, Failure>
+    where
+        I: Serialize + Clone + Send + Sync,
+        X: Clone + Send + Sync,
+        T: Serialize + DeserializeOwned + Send,
+        F: for<'t> Handler<'t, DB, (I, X), T>,
+    {
+        let fingerprint = fingerprint(context, name, &input)?;
+        match facts.await {
+            Ok(facts) => {
+                self.run_command(
+                    context,
+                    key,
+                    fingerprint,
+                    Plain::<_, _, _>((input, facts), handler, Default::default()),
+                )
+                .await
+            }
+            Err(failure) => self.run_command(context, key, fingerprint, Refusal(failure, PhantomData)).await,
+        }
+    }
+
+    async fn run_command<B>(
+        &self,
+        context: &Context,
+        key: &Key,
+        fingerprint: Digest,
+        body: B,
+    ) -> Result<Executed<B::Output>, Failure>
+    where
+        B: Body<DB, Output: Serialize + DeserializeOwned>,
+    {
         let id = Digester::new("seawall command")
             .field(context.tenant.as_deref().unwrap_or_default())
             .field(key.as_str())
             .uuid();
-        let fingerprint = digest_of(name, &(&context.client, &context.actor, &context.target, &input))?;
-        let body = Plain(input, handler, Default::default());
         let command = Command { id, fingerprint, retention: self.limits.command_retention, body };
         match self.transact(context, &command).await {
             // Above READ COMMITTED it may have met its twin's rows before it could see its twin's record.
@@ -160,7 +221,7 @@ impl<DB: Backend> UnitOfWork<DB> {
                 .uuid()
         };
         let id = if is_plain { message_id.to_owned() } else { digest().to_string() };
-        let body = Plain(input, handler, Default::default());
+        let body = Plain::<_, _, _>(input, handler, Default::default());
         self.transact(context, &Receipt { consumer, id: &id, retention: self.limits.inbox_retention, body }).await
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall::job::Origin;
 use seawall::{Code, Context, Entity, Failure};
 use serde::Serialize;
 use sqlx::{Execute, FromRow, Transaction};
@@ -12,7 +13,6 @@ use uuid::Uuid;
 use super::backend::Query;
 use super::{Backend, TxError};
 use crate::database::Statement;
-use crate::jobs::StoredContext;
 
 const MOST_SLOW_QUERIES: usize = 5;
 
@@ -134,7 +134,7 @@ impl<DB: Backend> Tx<DB> {
 
     /// Adds a job that is to run no sooner than `delay` from now, and gives its id.
     pub fn enqueue(&mut self, kind: &str, payload: &impl Serialize, delay: Duration) -> Result<Uuid, TxError> {
-        let (id, context) = (Uuid::new_v4(), serde_json::to_string(&StoredContext::from(&self.context))?);
+        let (id, context) = (Uuid::new_v4(), serde_json::to_string(&Origin::from(&self.context))?);
         let values = [id.into(), kind.into(), context.into(), serde_json::to_string(payload)?.into()];
         self.deferred.push(ending_in_time::<DB>(
             "INSERT INTO seawall_job (id, kind, context, payload, due_at) VALUES (?,?,?,?, ",

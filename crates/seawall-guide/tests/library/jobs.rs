@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use seawall::job::*;
 use seawall::{Code, Failure, RetryPolicy};
 use seawall_durable::*;
 use seawall_testbed::until;
@@ -42,7 +43,7 @@ on_both_databases! {
                     Ok(())
                 }
             };
-            Jobs::new(shop.store.clone()).on("mail", quick(), mail).start()
+            shop.jobs().on("mail", quick(), mail).start()
         };
         let _nodes = [node(), node()];
         shop.work.run(&of("acme"), (0, 0), enqueue).await.unwrap_err();
@@ -62,13 +63,13 @@ on_both_databases! {
                 match number {
                     0 => panic!("a bug"),
                     1 => std::future::pending().await,
-                    2 => Err(Failure::new(Code::DependencyUnavailable, "no mail today")),
-                    3 => Err(Failure::invalid("no such address")),
+                    2 => Err(Failure::new(Code::DependencyUnavailable, "no mail today").into()),
+                    3 => Err(Failure::invalid("no such address").into()),
                     _ => Ok(()),
                 }
             }
         };
-        let workers = Jobs::new(shop.store.clone()).on("mail", JobPolicy { timeout: ms(100), ..quick() }, mail).start();
+        let workers = shop.jobs().on("mail", JobPolicy { timeout: ms(100), ..quick() }, mail).start();
         shop.work.run(&of("acme"), (1, 0), enqueue).await.unwrap();
         for (tried, cause) in [(3, "no mail today"), (4, "no such address")] {
             let case = shop.cases(1).await.remove(0);
@@ -86,10 +87,10 @@ on_both_databases! {
         let node = || {
             let attempts = attempts.clone();
             let mail = move |job: Job<u32>| {
-                attempts.lock().push((job.id, job.attempt));
+                attempts.lock().push(job.attempt);
                 async move { if job.attempt == 1 { std::future::pending().await } else { Ok(()) } }
             };
-            Jobs::new(shop.store.clone()).on("mail", quick(), mail).start()
+            shop.jobs().on("mail", quick(), mail).start()
         };
         let first = node();
         shop.work.run(&of("acme"), (1, 0), enqueue).await.unwrap();
@@ -97,7 +98,6 @@ on_both_databases! {
         drop(first);
         let _second = node();
         shop.await_rows("seawall_job", 0);
-        let attempts = attempts.lock();
-        assert_eq!(*attempts, [(attempts[0].0, 1), (attempts[0].0, 2)]);
+        assert_eq!(*attempts.lock(), [1, 2]);
     }
 }

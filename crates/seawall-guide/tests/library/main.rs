@@ -6,9 +6,12 @@ mod shop;
 
 mod cache;
 mod calls;
+mod camunda;
 mod commands;
 mod consumer;
 mod edge;
+mod flows;
 mod inbox;
 mod jobs;
+mod json;
 mod transactions;

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use seawall::write::{Case, Decision};
-use seawall::{Context, TimeoutBudget};
+use seawall::write::{Case, Decision, Writes};
+use seawall::{Context, Engine, TimeoutBudget};
 use seawall_config::{Config, Purpose};
 use seawall_durable::*;
 use seawall_testbed::{Kind, TestStore};
@@ -77,6 +77,14 @@ impl<DB: Backend> Shop<DB> {
         Self { work: UnitOfWork::new(pool.clone()).with_limits(patient()), db, store, pool }
     }
 
+    pub fn writes(&self, config: &Config) -> Writes {
+        Writes::new(Arc::new(Engine::new(&config.policy).unwrap()), self.store.clone())
+    }
+
+    pub fn jobs(&self) -> Jobs {
+        Jobs::new(self.store.clone(), &self.writes(&Config::default()))
+    }
+
     pub fn balances(&self) -> Vec<String> {
         self.db.sql("SELECT CAST(balance AS TEXT) FROM account ORDER BY id")
     }
@@ -101,10 +109,19 @@ impl<DB: Backend> Shop<DB> {
     }
 
     pub async fn release(&self, case: &Case, replay: bool) {
-        let decision =
-            Decision { case: case.id, seen_generation: None, by: "night shift".into(), note: "mended".into() };
-        self.store.release(&decision, replay).await.unwrap();
+        self.store.release(&decision(case), replay).await.unwrap();
     }
+
+    /// Resolves the one open case, which is a write's.
+    pub async fn resolve(&self, writes: &Writes, applied: bool) {
+        let case = self.cases(1).await.remove(0);
+        let Some((_, Subject::Write(attempt))) = self.store.case(case.id).await.unwrap() else { panic!("{case:?}") };
+        writes.resolve(attempt.id, &decision(&case), applied).await.unwrap();
+    }
+}
+
+fn decision(case: &Case) -> Decision {
+    Decision { case: case.id, seen_generation: None, by: "night shift".into(), note: "mended".into() }
 }
 
 #[derive(Clone, Default)]

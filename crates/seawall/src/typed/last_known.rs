@@ -21,6 +21,27 @@ pub enum Answer<T> {
     Degraded(Degraded<T>),
 }
 
+impl<T> Answer<T> {
+    /// The value, for a decision that no old value may stand in for.
+    pub fn fresh(self) -> Result<T, Failure> {
+        match self {
+            Self::Fresh(value) => Ok(value),
+            Self::Degraded(old) => Err(Failure::new(old.reason(), "there is only an old answer, which will not do")),
+        }
+    }
+
+    /// Whatever is made from a degraded value is degraded too.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Answer<U> {
+        match self {
+            Self::Fresh(value) => Answer::Fresh(convert(value)),
+            Self::Degraded(old) => {
+                let (age, reason) = (old.age(), old.reason());
+                Answer::Degraded(Degraded::new(convert(old.accept_stale()), age, reason))
+            }
+        }
+    }
+}
+
 impl<T: Serialize> Serialize for Answer<T> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]

@@ -1,16 +1,14 @@
 //! A user's functions for sending and for looking up, as the write protocol needs them.
 
 use std::fmt::Display;
-use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::guard::guarded;
 use crate::write::{Attempt, Finding, Recoverable, Routes, Tender, WriteCall};
 use crate::{BoxFuture, Call, Certainty, Fault, Handle, Operation, Reconcile, Reply, Text, Try, Verdict, Wire};
 
@@ -72,15 +70,6 @@ pub(super) struct Functions<R, T, E> {
     pub send: Box<SendFn<R, T, E>>,
     pub lookup: Option<Box<LookupFn<T>>>,
     pub reconcile: Reconcile,
-}
-
-/// `None` if the user's code panics.
-async fn guarded<T>(start: impl FnOnce() -> BoxFuture<'static, T>) -> Option<T> {
-    let mut work = catch_unwind(AssertUnwindSafe(start)).ok()?;
-    poll_fn(|task| {
-        catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(task))).map_or(Poll::Ready(None), |poll| poll.map(Some))
-    })
-    .await
 }
 
 pub(crate) struct Sending<R, T, E> {

@@ -110,6 +110,8 @@ pub struct Attempt {
     pub request: Option<Bytes>,
     /// The answer to replay, in the protocol's own encoding.
     pub response: Option<Bytes>,
+    /// Set only in the generation that settles a write which others may wait for. A ledger tells them in the same commit.
+    pub is_news: bool,
     /// When the key was first stored.
     pub created_at: Timestamp,
     /// When the record last changed.
@@ -193,6 +195,9 @@ pub struct Terms {
     /// It was sent with the caller's own credentials, which the background does not have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own_credentials: bool,
+    /// The kind of job that announces its settling.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Text>,
 }
 
 /// One thing that happened to a write.
@@ -307,7 +312,7 @@ impl Attempt {
 
     /// A copy to make the next generation from.
     pub(super) fn next(&self, now: Timestamp) -> Self {
-        Self { generation: self.generation + 1, updated_at: now, request: None, ..self.clone() }
+        Self { generation: self.generation + 1, updated_at: now, request: None, is_news: false, ..self.clone() }
     }
 
     pub(super) fn add_step(&mut self, at: Timestamp, event: Event) {

@@ -52,6 +52,17 @@ impl Writes {
     pub async fn settle_forever(self) {
         lanes::run_forever(Arc::new(self)).await;
     }
+
+    /// The same for one dependency while the policy has it, in a process that knows nothing of the others' writes.
+    pub async fn settle_only(self, dependency: &'static str) {
+        let (writes, mut complaints) = (Arc::new(self), lanes::Complaints::default());
+        loop {
+            if writes.engine.operations().iter().any(|operation| operation.dependency() == dependency) {
+                complaints.note(Self::NAME, lanes::drain(writes.clone(), dependency).await);
+            }
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+    }
 }
 
 impl Lanes for Writes {

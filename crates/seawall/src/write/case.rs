@@ -31,11 +31,15 @@ pub enum Category {
     DeadLetter,
     /// A job failed for good, or ran out of tries.
     JobDead,
+    /// Work waits for a write whose outcome is unknown, and reconciliation is still going on.
+    WorkPaused,
+    /// A workflow's job failed for good, or ran out of tries.
+    WorkflowIncident,
 }
 
 impl Category {
     /// Every category, in the order of its number.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::UnknownOutcome,
         Self::ReconciliationExhausted,
         Self::LookupUnreliable,
@@ -45,6 +49,8 @@ impl Category {
         Self::EventUndeliverable,
         Self::DeadLetter,
         Self::JobDead,
+        Self::WorkPaused,
+        Self::WorkflowIncident,
     ];
 
     /// The name in the store, the API and metrics.
@@ -59,6 +65,8 @@ impl Category {
             Self::EventUndeliverable => "EVENT_UNDELIVERABLE",
             Self::DeadLetter => "DEAD_LETTER",
             Self::JobDead => "JOB_DEAD",
+            Self::WorkPaused => "WORK_PAUSED",
+            Self::WorkflowIncident => "WORKFLOW_INCIDENT",
         }
     }
 

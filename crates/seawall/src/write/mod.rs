@@ -20,6 +20,7 @@ mod record;
 mod recover;
 mod request;
 mod send;
+mod waiting;
 mod written;
 
 use std::sync::Arc;
@@ -41,11 +42,12 @@ pub use self::memory::MemoryLedger;
 pub use self::recover::Recoverable;
 pub use self::request::{Key, WriteCall, WriteRequest};
 pub use self::send::Receipt;
+pub use self::waiting::Settled;
 pub use self::written::{WriteResult, Written};
 use crate::operation::Span;
 use crate::report::{Ending, WriteFacts};
 use crate::stats::Count;
-use crate::{Code, Context, Effect, Engine, Failure, Operation, Outcome};
+use crate::{Code, Context, Effect, Engine, Failure, Operation, Outcome, Text};
 
 /// How long a request that is not a write to be sent waits for the ledger.
 const CONSULT_TIME: Duration = Duration::from_secs(1);
@@ -56,6 +58,7 @@ struct Shared {
     queue_is_full: AtomicBool,
     work_is_due: Notify,
     routes: RwLock<Vec<Arc<dyn Routes>>>,
+    hook: RwLock<Option<Text>>,
     cases_opened: [AtomicU64; Category::ALL.len()],
 }
 

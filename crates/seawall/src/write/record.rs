@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::life::Report;
-use super::{Attempt, LedgerError, Status, Writes};
+use super::{Attempt, Case, LedgerError, Status, Writes};
 use crate::RetryPolicy;
 use crate::stats::Count;
 
@@ -21,7 +21,7 @@ pub(super) type Stored = Result<Option<Arc<Attempt>>, LedgerError>;
 impl Writes {
     /// Stores `next` in place of `current`, unless something else has changed the record first.
     pub(super) async fn store(&self, current: &Attempt, next: Attempt) -> Stored {
-        let next = Arc::new(next);
+        let next = Arc::new(Attempt { is_news: current.is_settled_by(&next), ..next });
         if !self.ledger.put(next.clone()).await? {
             return Ok(None);
         }
@@ -41,7 +41,13 @@ impl Writes {
         if before.is_in_doubt() && before.certainty != after.certainty {
             log(after, "an unknown write is settled");
         }
-        if let Some(case) = after.open_case().filter(|case| before.open_case().is_none_or(|old| old.id != case.id)) {
+        // A case that has become graver counts again, or no alert on its severity would see it.
+        let is_new = |case: &&Case| {
+            before
+                .open_case()
+                .is_none_or(|old| old.id != case.id || old.category.severity() != case.category.severity())
+        };
+        if let Some(case) = after.open_case().filter(is_new) {
             self.shared.cases_opened[case.category as usize].fetch_add(1, Relaxed);
             log(after, "a fallout case is open");
         }

@@ -69,8 +69,9 @@ impl Attempt {
 
     /// Another go later, or a case if the time for that is over. `why` says what the last go came to.
     pub(super) fn undecided(&self, why: &str, now: Timestamp) -> Self {
-        if now >= self.gives_up_at() || self.open_case().is_some() {
-            let category = self.open_case().map(|case| case.category).filter(|category| category.severity() == "high");
+        let category = self.open_case().map(|case| case.category).filter(|&category| category != Category::WorkPaused);
+        if now >= self.gives_up_at() || category.is_some() {
+            let category = category.filter(|category| category.severity() == "high");
             let summary = format!("it could not be reconciled in time: {why}");
             return self.handed_over(category.unwrap_or(Category::ReconciliationExhausted), &summary, now);
         }
@@ -87,7 +88,8 @@ impl Attempt {
             cannot_carry_key: self.twin.is_some() && self.detail.terms.resend_within_ms.is_none(),
             ..Default::default()
         };
-        Self { detail: Detail { terms: Terms::of(route.operation(), &request), ..self.detail.clone() }, ..self.clone() }
+        let terms = Terms { hook: self.detail.terms.hook.clone(), ..Terms::of(route.operation(), &request) };
+        Self { detail: Detail { terms, ..self.detail.clone() }, ..self.clone() }
     }
 }
 

@@ -116,6 +116,7 @@ impl Terms {
             give_up_after_ms: (request.reconcile.unwrap_or(policy.reconcile) != Reconcile::Manual)
                 .then(|| millis(policy.give_up_after)),
             own_credentials: request.own_credentials,
+            hook: None,
         }
     }
 }
@@ -150,6 +151,7 @@ impl WriteRequest {
             twin,
             request: self.encoded.clone(),
             response: None,
+            is_news: false,
             created_at: Timestamp::default(),
             updated_at: Timestamp::default(),
             timeout_at: Timestamp::default(),

@@ -70,7 +70,8 @@ impl Writes {
         call: C,
     ) -> Written<C::Answer> {
         let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None }));
-        let wanted = request.draft(operation, context);
+        let mut wanted = request.draft(operation, context);
+        wanted.detail.terms.hook.clone_from(&self.shared.hook.read());
         let queue = request.queue && request.encoded.is_some() && operation.policy.write.may_queue;
         let caller = Caller(desk.clone());
         let (ready, mut is_ready) = oneshot::channel();

@@ -1,0 +1,178 @@
+//! Runs one job, and tells Camunda how it ended.
+
+use std::time::Duration;
+
+use http::Method;
+use seawall::job::{Ending, Handler, Origin, Variables};
+use seawall::lanes::renewing;
+use seawall::{Code, Context, Digester, Failure, TimeoutBudget};
+use seawall_durable::{Parked, ParkedKind};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use crate::incident::{REPLAY, Stuck};
+use crate::variables::{ORIGIN, check};
+use crate::worker::pause_after;
+use crate::{Camunda, millis};
+
+/// A variable of the task's own, since Camunda says how many tries are left and not how many there have been.
+const TRIES: &str = "seawallTries";
+const LONGEST_MESSAGE: usize = 1000;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Activated {
+    job_key: String,
+    process_instance_key: String,
+    retries: u32,
+    #[serde(default)]
+    variables: Variables,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Report {
+    Completion {
+        variables: Variables,
+    },
+    Error {
+        error_code: String,
+        error_message: String,
+    },
+    /// With no retries left, Camunda raises an incident.
+    Failure {
+        retries: u32,
+        retry_back_off: u64,
+        error_message: String,
+        variables: serde_json::Value,
+    },
+}
+
+impl Report {
+    fn error(code: &str, message: &str) -> Self {
+        Self::Error { error_code: code.to_owned(), error_message: format!("{message:.LONGEST_MESSAGE$}") }
+    }
+
+    fn failure(cause: &str, retries: u32, wait: Duration, tries: u32) -> Self {
+        Self::Failure {
+            retries,
+            retry_back_off: millis(wait),
+            error_message: format!("{cause:.LONGEST_MESSAGE$}"),
+            variables: json!({TRIES: tries}),
+        }
+    }
+
+    fn path(&self) -> &'static str {
+        match self {
+            Self::Completion { .. } => "completion",
+            Self::Error { .. } => "error",
+            Self::Failure { .. } => "failure",
+        }
+    }
+}
+
+impl Activated {
+    /// Removes one of Seawall's own variables, so that the handler does not get it.
+    fn take<T: DeserializeOwned>(&mut self, name: &str) -> Option<Result<T, serde_json::Error>> {
+        self.variables.remove(name).map(|value| serde_json::from_str(value.get()))
+    }
+
+    fn incident_id(&self) -> Uuid {
+        Digester::new("seawall incident").field(&self.process_instance_key).field(&self.job_key).uuid()
+    }
+
+    pub async fn run(mut self, camunda: &Camunda, kind: &str, handler: &Handler) {
+        let attempt = self.take::<u32>(TRIES).and_then(Result::ok).unwrap_or(0).saturating_add(1);
+        let from_elsewhere = || {
+            Origin::from(&Context {
+                correlation_id: format!("camunda-{}", self.process_instance_key).into(),
+                ..Default::default()
+            })
+        };
+        let (usual, given) = (from_elsewhere(), self.take::<Origin>(ORIGIN).transpose());
+        let origin = given.as_ref().ok().cloned().flatten().unwrap_or(usual);
+        let context = Context::from(origin.clone());
+        let work = async {
+            let ending = match (given, serde_json::to_string(&self.variables)) {
+                (Ok(_), Ok(payload)) => handler.run(origin.clone(), attempt, payload).await,
+                // Without its tenant, its keys would be others than those of its earlier tries.
+                _ => Ending::Hopeless(format!("its variable `{ORIGIN}` has been changed")),
+            };
+            let report = self.report_of(camunda, ending, attempt).await;
+            let is_incident = matches!(report, Report::Failure { retries: 0, .. });
+            if let Report::Failure { retries: 0, error_message, .. } = &report {
+                // The case comes first. If it cannot be stored, the job lapses and is run again.
+                let name = format!("{kind}, job {} of instance {}", self.job_key, self.process_instance_key);
+                let incident = Parked::of(ParkedKind::Incident, self.incident_id(), &name, &context);
+                let stuck = Stuck { job_key: self.job_key.clone(), retries: handler.policy.retry.max_attempts };
+                camunda.store.open_incident(&incident, error_message, (REPLAY, &stuck), &origin).await?;
+            }
+            match self.tell(camunda, &context, &report).await {
+                Ok(()) if is_incident => Ok(()),
+                // It is in another state, as after a twin's report or a lost answer to our own.
+                Err(failure) if failure.dependency_status() == Some(409) => Ok(()),
+                Err(failure) if failure.dependency_status() != Some(404) => Err(failure),
+                _ => camunda.store.close_incident(self.incident_id()).await,
+            }
+        };
+        let extend = || {
+            let context = Context { budget: TimeoutBudget::from_now(camunda.lease / 3), ..context.clone() };
+            let job = &self.job_key;
+            async move { camunda.update_job(&context, job, json!({"timeout": millis(camunda.lease)})).await }
+        };
+        if let Err(error) = renewing(work, camunda.lease / 3, extend).await {
+            tracing::warn!(kind, job_id = self.job_key, correlation_id = context.correlation_id.as_str(), %error, "a job's end could not be reported");
+        }
+    }
+
+    async fn report_of(&self, camunda: &Camunda, mut ending: Ending, attempt: u32) -> Report {
+        loop {
+            ending = match ending {
+                Ending::Completed(variables) => match check(&variables) {
+                    Ok(()) => return Report::Completion { variables },
+                    Err(failure) => Ending::Hopeless(failure.to_string()),
+                },
+                Ending::Unknown(write) => match camunda.client.writes().pause_on(write).await {
+                    Ok(true) => {
+                        return Report::error(
+                            Code::UnknownExternalOutcome.as_str(),
+                            &format!("the write {write} has yet to be settled"),
+                        );
+                    }
+                    _ => Ending::soon_known(),
+                },
+                Ending::Alternative(code, message) => return Report::error(&code, &message),
+                Ending::Postponed(cause, wait) => return Report::failure(&cause, self.retries, wait, attempt - 1),
+                Ending::Failed(cause, wait) if self.retries > 1 => {
+                    return Report::failure(&cause, self.retries - 1, wait, attempt);
+                }
+                Ending::Failed(cause, _) | Ending::Hopeless(cause) => {
+                    return Report::failure(&cause, 0, Duration::ZERO, 0);
+                }
+            };
+        }
+    }
+
+    /// Keeps trying for the time of one lease. After that the job lapses, and is run again.
+    async fn tell(&self, camunda: &Camunda, context: &Context, report: &Report) -> Result<(), Failure> {
+        let (context, mut failures) =
+            (Context { budget: TimeoutBudget::from_now(camunda.lease), ..context.clone() }, 0);
+        loop {
+            let Err(failure) = camunda
+                .call::<IgnoredAny>(&context, Method::POST, &["jobs", &self.job_key, report.path()], report)
+                .await
+            else {
+                return Ok(());
+            };
+            failures += 1;
+            let pause = pause_after(failures, &failure);
+            if !failure.code().retryable() || context.budget.remaining() <= Some(pause) {
+                return Err(failure);
+            }
+            sleep(pause).await;
+        }
+    }
+}

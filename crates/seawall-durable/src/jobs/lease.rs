@@ -1,0 +1,120 @@
+//! One node's hold on a job. Every change names its generation, so a node that has lost the job changes nothing.
+
+use std::time::Duration;
+
+use seawall::Text;
+use seawall::job::{Ending, Handler, Origin, Variables};
+use seawall::lanes::renewing;
+use seawall::write::{Ledger, LedgerError};
+use uuid::Uuid;
+
+use super::Jobs;
+use crate::database::{Statement, Value};
+use crate::{Parked, ParkedKind, row};
+
+/// How long a dead node's job waits for another. A living node renews its lease three times in this.
+const LEASE: Duration = Duration::from_secs(10);
+/// A paused job is woken by the commit that settles its write. This is for one that paused in that very moment.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+pub(super) struct Lease<'a> {
+    pub jobs: &'a Jobs,
+    pub id: Uuid,
+    pub kind: Text,
+    pub generation: i64,
+}
+
+impl Lease<'_> {
+    fn fenced<const N: usize>(&self, change: &'static str, values: [Value; N]) -> Statement {
+        let mut statement = Statement::new(change, values);
+        statement.push(" WHERE id = ? AND generation = ?", [self.id.into(), self.generation.into()]);
+        statement
+    }
+
+    async fn change<const N: usize>(&self, change: &'static str, values: [Value; N]) -> Result<(), LedgerError> {
+        self.jobs.store.database.write(vec![self.fenced(change, values)]).await.map(drop)
+    }
+
+    /// Ends the hold, so that a renewal which is still on its way changes nothing.
+    async fn put_back(&self, wait: Duration, tries: u32, waits_for: Option<Uuid>) -> Result<(), LedgerError> {
+        let values = [self.after(wait), i64::from(tries).into(), waits_for.into()];
+        self.change("UPDATE seawall_job SET generation = generation + 1, due_at = ?, tries = ?, waits_for = ?", values)
+            .await
+    }
+
+    fn after(&self, wait: Duration) -> Value {
+        (self.jobs.store.now() + wait).into()
+    }
+
+    pub async fn run(mut self, handler: &Handler) -> Result<(), LedgerError> {
+        // The try is counted before it runs, so that a job which kills its process also comes to an end.
+        let take = "UPDATE seawall_job SET generation = generation + 1, tries = tries + 1, waits_for = NULL, due_at = ? \
+            WHERE id = ? AND generation = ? AND due_at + 0 <= ? RETURNING tries, context, payload";
+        let values = [self.after(LEASE), self.id.into(), (self.generation - 1).into(), self.after(Duration::ZERO)];
+        let Some(mut row) = self.jobs.store.database.write(vec![Statement::new(take, values)]).await?.pop() else {
+            return Ok(());
+        };
+        let (attempt, origin, payload) =
+            (row.integer()?.try_into().unwrap_or(u32::MAX), row.document::<Origin>()?, row.text()?);
+        let (most_tries, tries_before) = (handler.policy.retry.max_attempts, attempt.saturating_sub(1));
+        // If a renewal fails, the job may be run twice, which its handler must allow for anyway.
+        let renew = || self.change("UPDATE seawall_job SET due_at = ?", [self.after(LEASE)]);
+        let ending = match attempt > most_tries {
+            true => Ending::Hopeless("its last try never ended".to_owned()),
+            false => renewing(handler.run(origin.clone(), attempt, payload.clone()), LEASE / 3, renew).await,
+        };
+        let cause = match ending {
+            Ending::Completed(variables) => match self.path(None) {
+                Some(next) => return self.go_on(next, merged(payload, variables)?).await,
+                None => return self.change("DELETE FROM seawall_job", []).await,
+            },
+            Ending::Alternative(code, message) => match self.path(Some(&code)) {
+                Some(next) => return self.go_on(next, payload).await,
+                None => format!("it ended in {code}, for which there is no path: {message}"),
+            },
+            Ending::Unknown(write) => {
+                // In this order, so that the write cannot be settled between the two unnoticed.
+                self.put_back(LONGEST_PAUSE, tries_before, Some(write)).await?;
+                self.generation += 1;
+                return match self.jobs.writes.pause_on(write).await {
+                    Ok(true) => Ok(()),
+                    _ => self.put_back(Duration::from_millis(500), tries_before, None).await,
+                };
+            }
+            Ending::Postponed(_, wait) => return self.put_back(wait, tries_before, None).await,
+            Ending::Failed(cause, wait) if attempt < most_tries => {
+                tracing::info!(job_id = %self.id, kind = self.kind.as_str(), retry_attempt = attempt, error = cause, "a job failed, and will be tried again");
+                return self.put_back(wait, attempt, None).await;
+            }
+            Ending::Failed(cause, _) | Ending::Hopeless(cause) => cause,
+        };
+        let parking = self.fenced("UPDATE seawall_job SET generation = generation + 1, due_at = NULL", []);
+        self.jobs
+            .store
+            .park_job(parking, &Parked::of(ParkedKind::Job, self.id, &self.kind, &origin.into()), &cause)
+            .await
+    }
+
+    fn path(&self, code: Option<&Text>) -> Option<&Text> {
+        self.jobs.paths.get(&(self.kind.clone(), code.cloned()))
+    }
+
+    /// The row itself becomes the next job, so a flow is never in two steps or in none.
+    async fn go_on(&self, next: &str, payload: String) -> Result<(), LedgerError> {
+        let values = [next.into(), payload.into(), self.after(Duration::ZERO)];
+        self.change(
+            "UPDATE seawall_job SET generation = generation + 1, tries = 0, kind = ?, payload = ?, due_at = ?",
+            values,
+        )
+        .await
+    }
+}
+
+fn merged(payload: String, more: Variables) -> Result<String, LedgerError> {
+    if more.is_empty() {
+        return Ok(payload);
+    }
+    let mut variables: Variables = serde_json::from_str(&payload).unwrap_or_default();
+    variables.extend(more);
+    row::document(&variables)
+}

@@ -1,0 +1,131 @@
+//! The service: its parts, how they are started, and how they are stopped.
+
+mod adapters;
+mod api;
+mod catalog;
+mod dashboard;
+mod events;
+mod fulfilment;
+mod money;
+mod orders;
+mod policy;
+mod quotes;
+mod records;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use seawall::Engine;
+use seawall::write::Writes;
+use seawall_camunda::Camunda;
+use seawall_config::CAMUNDA;
+use seawall_console::{Console, token_digest};
+use seawall_durable::{Background, Jobs, Limits, Location, Relay, Store, UnitOfWork};
+use seawall_http::Client;
+use seawall_redis::{Cache, Redis};
+use sqlx::pool::PoolOptions;
+use sqlx::{Postgres, Sqlite};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::adapters::Partners;
+use self::catalog::Product;
+use self::events::Events;
+use self::records::Db;
+use crate::{Error, Settings, listen};
+
+/// What handlers share.
+struct App<DB: Db> {
+    /// For requests.
+    work: UnitOfWork<DB>,
+    /// For jobs and events. It has a pool of its own, so that a backlog cannot take the API's connections.
+    background: UnitOfWork<DB>,
+    store: Arc<Store>,
+    writes: Writes,
+    partners: Partners,
+    products: Option<Cache<Product>>,
+    has_camunda: bool,
+}
+
+/// Serves until SIGTERM or Ctrl-C.
+pub async fn run(settings: &Settings, partners: &str) -> Result<(), Error> {
+    let url = settings.servers.database.as_deref().unwrap_or("sqlite://orders.db");
+    let location = Location::parse(url, Path::new("."))?;
+    match location.file() {
+        Some(_) => serve::<Sqlite>(settings, partners, url, &location).await,
+        None => serve::<Postgres>(settings, partners, url, &location).await,
+    }
+}
+
+async fn serve<DB: Db>(settings: &Settings, partners: &str, url: &str, location: &Location) -> Result<(), Error> {
+    let config = policy::load(settings, partners)?;
+    let (callers, operators) = (listen(settings.listen).await?, listen(settings.admin).await?);
+    let (engine, store) = (Arc::new(Engine::new(&config.policy)?), Arc::new(Store::open(location).await?));
+    let redis = config.redis.as_ref().map(|_| Redis::from_config(&config, &engine)).transpose()?;
+    engine.share_rate_limits(redis.clone().map(|redis| Arc::new(redis) as _));
+    let writes = Writes::new(engine.clone(), store.clone());
+    let client = Client::new(&config, &writes)?;
+    let camunda =
+        config.policy.dependencies.contains_key(CAMUNDA).then(|| Camunda::new(&client, store.clone())).transpose()?;
+    let pool = || PoolOptions::<DB>::new().max_connections(10).connect(url);
+    let patient = Limits { pool_wait: Duration::from_secs(5), lock_wait: Duration::from_secs(5), ..Limits::default() };
+    let app = Arc::new(App {
+        work: UnitOfWork::new(pool().await?),
+        background: UnitOfWork::new(pool().await?).with_limits(patient),
+        store: store.clone(),
+        writes: writes.clone(),
+        partners: Partners(client.clone()),
+        products: redis.map(|redis| Cache::new(&redis, "products", Duration::from_secs(600))),
+        has_camunda: camunda.is_some(),
+    });
+    records::create_tables(&app.background).await?;
+    catalog::stock_up(&app, policy::tenants(&config)).await?;
+
+    // The steps are the same on either runner.
+    let mut jobs = fulfilment::resuming(&app, Jobs::new(store.clone(), &writes)).with(events::follow_ups(&app)?);
+    let steps = fulfilment::steps(&app)?;
+    let worker = match &camunda {
+        Some(camunda) => Some(fulfilment::on_camunda(camunda, steps).await?),
+        None => {
+            jobs = fulfilment::on_embedded_jobs(jobs, steps)?;
+            None
+        }
+    };
+    let (events, mut sinks) = Events::start(&app, &config)?;
+    sinks.extend(seawall_camunda::sinks(&client));
+    let (relay, jobs, settling) =
+        (Relay::start(store.clone(), sinks), jobs.start(), Background::start(store.clone(), writes.clone()));
+
+    let given_token = std::env::var("SEAWALL_ADMIN_TOKEN").ok().filter(|token| !token.is_empty());
+    let token = given_token.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+    let console = Arc::new(Console {
+        writes: writes.clone(),
+        store: store.clone(),
+        token: Some(token_digest(token.as_bytes())),
+        is_loopback: settings.admin.ip().is_loopback(),
+        is_ready: true.into(),
+    });
+    let (routes, mut terminate) = (api::routes(app, &config)?, signal(SignalKind::terminate())?);
+    println!("The API is at http://{} and the admin API at http://{}", callers.local_addr()?, operators.local_addr()?);
+    if given_token.is_none() {
+        println!("The admin token for this run is {token}");
+    }
+    tokio::spawn(axum::serve(operators, console.clone().router()).into_future());
+    let stop = async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} }
+        console.is_ready.store(false, Relaxed);
+    };
+    axum::serve(callers, routes).with_graceful_shutdown(stop).await?;
+
+    tokio::join!(
+        relay.stop(),
+        events.stop(),
+        jobs.stop(),
+        futures_util::future::OptionFuture::from(worker.map(|worker| worker.stop()))
+    );
+    drop(settling);
+    writes.drain(Duration::from_secs(10)).await;
+    store.close().await;
+    Ok(())
+}
