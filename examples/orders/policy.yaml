@@ -87,13 +87,15 @@ resilience:
           bulkhead: {maxConcurrentCalls: 10}
           fallback: {lastKnown: 10m}
 
-    # It has no lookup, but ignores a key that it has seen.
+    # It ignores a key that it has seen, so a lost answer is first asked for again.
     billing:
       url: ${PARTNERS_URL}/billing
       timeout: 4s
       dedupeWindow: 24h
       operations:
-        subscribe: {match: POST /subscriptions, reconcile: resend}
+        subscribe:
+          match: POST /subscriptions
+          reconcile: {lookup: "GET /subscriptions/{key}", applied: {status: 200}, notApplied: {status: 404}}
 
     notification:
       url: ${PARTNERS_URL}/notification

@@ -210,7 +210,7 @@ fn redis_serves_the_catalog_but_never_a_price_and_its_loss_changes_nothing() {
     let mut redis = RedisServer::start();
     let shop = Shop::start(Kind::Sqlite, &["--redis", &redis.url]);
     until("it is cached", || {
-        shop.get("/products/tv")["price"] == "14.95" && redis.command("KEYS *products*").contains("products")
+        shop.get("/products/tv")["price"] == "14.95" && redis.command("KEYS seawall:cache:*") == "*1"
     });
     redis.kill();
     let list = |price: Value| {

@@ -4,6 +4,7 @@ mod pool;
 pub(crate) mod postgres;
 pub(crate) mod sqlite;
 mod statement;
+pub(crate) mod turns;
 
 use std::time::Duration;
 

@@ -10,6 +10,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Row as _, TypeInfo, ValueRef};
 use tokio::time::{sleep, timeout};
 
 use super::pool::{Lease, Pool};
+use super::turns::Turns;
 use super::{Row, Statement, USUAL_PATIENCE, Value, cause_of, too_slow};
 
 /// The time, in a form that the SQLite of every other language has too.
@@ -23,6 +24,7 @@ const SQLITE_IOERR_WRITE: i32 = SQLITE_IOERR | 3 << 8;
 pub(crate) struct Sqlite {
     writer: Pool<SqliteConnection>,
     readers: Pool<SqliteConnection>,
+    turns: Turns,
 }
 
 pub(super) fn now() -> Timestamp {
@@ -44,6 +46,7 @@ impl Sqlite {
         let sqlite = Self {
             writer: Pool::new(writer.row_buffer_size(512), 1),
             readers: Pool::new(options.pragma("query_only", "ON").row_buffer_size(512), READERS),
+            turns: Turns::of(path),
         };
         // Of two processes that turn the log on at once, one is refused at once, whatever its busy timeout.
         let mut connected = sqlite.writer.acquire().await.map(Lease::put_back);
@@ -61,6 +64,7 @@ impl Sqlite {
     }
 
     pub async fn write(&self, statements: Vec<Statement>, patience: Duration) -> Result<Vec<Row>, LedgerError> {
+        let _turn = self.turns.wait(patience).await.map_err(|error| LedgerError::unchanged(cause_of(&error)))?;
         transact(&self.writer, statements, patience).await
     }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sqlx::pool::PoolConnection;
-use sqlx::{AssertSqlSafe, Database, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, Transaction};
+use sqlx::{AssertSqlSafe, Database, Pool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, Transaction};
 
+use crate::database::turns::{Turns, locked};
 use crate::database::{Row, Statement, postgres, sqlite};
 
 /// Virtual machine steps between two looks at the clock.
@@ -39,6 +40,11 @@ pub trait Dialect: Database<Arguments: Clone + Send + Sync + 'static> {
     /// Comes last in it, and gives what [`Dialect::HAS_COMMITTED`] takes.
     const IDENTIFY: &str;
     const HAS_COMMITTED: &str;
+
+    /// The line for writers, if there can only be one at a time.
+    fn turns(_: &Pool<Self>) -> Option<Turns> {
+        None
+    }
 
     fn begin(connection: PoolConnection<Self>, terms: Terms) -> impl Future<Output = sqlx::Result<Begun<Self>>> + Send;
 
@@ -135,6 +141,10 @@ impl Dialect for Sqlite {
     const IDENTIFY: &str = "";
     const HAS_COMMITTED: &str = "";
 
+    fn turns(pool: &Pool<Self>) -> Option<Turns> {
+        Some(Turns::of(pool.connect_options().get_filename()))
+    }
+
     async fn begin(mut connection: PoolConnection<Self>, terms: Terms) -> sqlx::Result<Begun<Self>> {
         // SQLite has no statement timeout. This stands in for one, for as long as the token lives.
         let (token, deadline) = (Arc::new(()), Instant::now() + terms.remaining);
@@ -148,7 +158,7 @@ impl Dialect for Sqlite {
         let begin = if terms.only_reads { "BEGIN; SAVEPOINT seawall" } else { "BEGIN IMMEDIATE; SAVEPOINT seawall" };
         let begin = begin.into_sql_str();
         let begun = tokio::time::timeout(terms.lock_wait, Transaction::begin(connection, Some(begin))).await;
-        Ok((begun.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::ResourceBusy.into()))??, token))
+        Ok((begun.map_err(|_| locked())??, token))
     }
 
     async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {

@@ -1,6 +1,7 @@
 //! The unit of work: a short transaction on the user's own pool, within the request's budget.
 
 mod backend;
+mod connections;
 mod error;
 mod once;
 mod slow;
@@ -12,20 +13,23 @@ use std::time::Duration;
 
 use seawall::{Code, Context, Failure, RetryPolicy, TimeoutBudget};
 use sqlx::Pool;
-use sqlx::pool::PoolConnection;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backend::Backend;
 use self::backend::Terms;
+use self::connections::Connections;
 pub use self::error::TxError;
 pub use self::once::Executed;
 pub use self::tx::{NewEvent, Tx};
 use crate::database::Statement;
+use crate::database::turns::Turns;
 
 /// The database's own limit comes first, since it also stops the statement.
 const CLIENT_SLACK: Duration = Duration::from_millis(100);
 /// A commit is never given up on sooner, however little is left of the budget.
 const LEAST_COMMIT_TIME: Duration = Duration::from_secs(1);
+/// A turn that comes late still has the time to take a lock that is free.
+const LEAST_LOCK_WAIT: Duration = Duration::from_millis(20);
 const INQUIRY_TIME: Duration = Duration::from_secs(1);
 const RERUN_PAUSES: RetryPolicy = RetryPolicy::endless(Duration::from_millis(5), Duration::from_millis(200));
 
@@ -108,14 +112,20 @@ impl<DB: Backend, I: Clone + Sync, T: Send, F: for<'t> Handler<'t, DB, I, T>, co
 /// Runs handlers in transactions on a pool. Seawall's tables must be in the same database; opening a [`crate::Store`] on
 /// it makes them.
 pub struct UnitOfWork<DB: Backend> {
-    pool: Pool<DB>,
+    connections: Arc<Connections<DB>>,
+    turns: Option<Turns>,
     limits: Limits,
     is_explaining: Arc<AtomicBool>,
 }
 
 impl<DB: Backend> Clone for UnitOfWork<DB> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), limits: self.limits, is_explaining: self.is_explaining.clone() }
+        Self {
+            connections: self.connections.clone(),
+            turns: self.turns.clone(),
+            limits: self.limits,
+            is_explaining: self.is_explaining.clone(),
+        }
     }
 }
 
@@ -130,7 +140,12 @@ fn out_of_time() -> Failure {
 impl<DB: Backend> UnitOfWork<DB> {
     /// With the default [`Limits`].
     pub fn new(pool: Pool<DB>) -> Self {
-        Self { pool, limits: Limits::default(), is_explaining: Arc::default() }
+        Self {
+            turns: DB::turns(&pool),
+            connections: Arc::new(Connections::new(pool)),
+            limits: Limits::default(),
+            is_explaining: Arc::default(),
+        }
     }
 
     /// With other limits.
@@ -176,34 +191,6 @@ impl<DB: Backend> UnitOfWork<DB> {
         }
     }
 
-    async fn connection(&self, budget: TimeoutBudget) -> Result<PoolConnection<DB>, TxError> {
-        let (began, mut acquiring) = (Instant::now(), std::pin::pin!(self.pool.acquire()));
-        loop {
-            if let Ok(connection) = timeout(self.limits.pool_wait.min(left_of(budget)), acquiring.as_mut()).await {
-                return Ok(connection?);
-            }
-            // Making a new connection may take longer than waiting for one should.
-            let is_full = self.pool.size() >= self.pool.options().get_max_connections()
-                && began.elapsed() >= self.limits.pool_wait;
-            match (is_full, left_of(budget).is_zero()) {
-                (true, _) => {
-                    return Err(Failure::new(Code::BulkheadFull, "every connection to the database is in use")
-                        .with_retry_after(Duration::from_secs(1))
-                        .into());
-                }
-                (_, true) => {
-                    return Err(Failure::new(
-                        Code::StoreUnavailable,
-                        "no connection to the database could be made in time",
-                    )
-                    .with_retry_after(Duration::from_secs(1))
-                    .into());
-                }
-                _ => {}
-            }
-        }
-    }
-
     async fn run_once<B: Body<DB>>(
         &self,
         context: &Context,
@@ -211,10 +198,17 @@ impl<DB: Backend> UnitOfWork<DB> {
         body: &B,
     ) -> Result<B::Output, TxError> {
         budget.check("the transaction")?;
-        let (connection, began, remaining) = (self.connection(budget).await?, Instant::now(), left_of(budget));
+        let (_place, connection) =
+            self.connections.take(context.tenant.as_deref(), self.limits.pool_wait, budget).await?;
+        let began = Instant::now();
+        let _turn = match self.turns.as_ref().filter(|_| !B::ONLY_READS) {
+            Some(turns) => Some(turns.wait(self.limits.lock_wait.min(left_of(budget))).await?),
+            None => None,
+        };
+        let remaining = left_of(budget);
         let terms = Terms {
             remaining,
-            lock_wait: self.limits.lock_wait.min(remaining),
+            lock_wait: self.limits.lock_wait.saturating_sub(began.elapsed()).max(LEAST_LOCK_WAIT).min(remaining),
             is_serializable: self.limits.serializable,
             only_reads: B::ONLY_READS,
         };
@@ -271,7 +265,7 @@ impl<DB: Backend> UnitOfWork<DB> {
         // A transaction gets no id until it writes, so this one has only read.
         let Some(identity) = identity else { return Some(true) };
         loop {
-            if let Ok(mut connection) = self.pool.acquire().await {
+            if let Ok(mut connection) = self.connections.pool.acquire().await {
                 let rows =
                     DB::run(&mut connection, vec![Statement::new(DB::HAS_COMMITTED, [identity.as_str().into()])]).await;
                 match rows.ok()?.pop()?.maybe_text()?.as_str() {

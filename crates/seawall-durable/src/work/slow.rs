@@ -40,7 +40,7 @@ impl<DB: Backend> UnitOfWork<DB> {
             return Ok("none, since the text may hold several statements".to_owned());
         }
         let sql = AssertSqlSafe([DB::EXPLAIN, first].concat()).into_sql_str();
-        let mut connection = self.pool.acquire().await?;
+        let mut connection = self.connections.pool.acquire().await?;
         let rows = DB::fetch(&mut connection, Query { sql, ..query }).await?;
         Ok(Vec::from_iter(rows.iter().map(DB::plan_line)).join("\n"))
     }

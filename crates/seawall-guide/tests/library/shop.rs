@@ -112,6 +112,18 @@ impl<DB: Backend> Shop<DB> {
         self.store.release(&decision(case), replay).await.unwrap();
     }
 
+    pub async fn order_circuit(&self, engine: &Engine, circuit: &str, action: CircuitAction) {
+        let order = CircuitOrder {
+            circuit: circuit.into(),
+            action,
+            by: "night shift".into(),
+            reason: "a test".into(),
+            at: Default::default(),
+            until: None,
+        };
+        self.store.order_circuit(&order, engine).await.unwrap();
+    }
+
     /// Resolves the one open case, which is a write's.
     pub async fn resolve(&self, writes: &Writes, applied: bool) {
         let case = self.cases(1).await.remove(0);

@@ -19,6 +19,33 @@ fn code<T: std::fmt::Debug>(result: Result<T, Failure>) -> Code {
 }
 
 on_both_databases! {
+    async fn balance(tx: &mut Tx<DB>, (): ()) -> Result<Vec<(i64,)>, TxError> {
+        tx.fetch(sqlx::query("SELECT balance FROM account WHERE id = 'a'")).await
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_read_does_not_wait_for_a_writer() {
+        let shop = shop().await;
+        let writer = shop.db.hold("BEGIN; UPDATE account SET balance = 5");
+        assert_eq!(shop.work.read(&within(20_000), (), balance).await.unwrap(), [(0,)]);
+        writer.open();
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_tenant_with_a_long_line_of_its_own_leaves_connections_to_another() {
+        async fn wait(_: &mut Tx<DB>, mut released: tokio::sync::watch::Receiver<bool>) -> Result<(), TxError> {
+            released.wait_for(|&is| is).await.unwrap();
+            Ok(())
+        }
+        let (shop, (release, released), greedy) = (shop().await, tokio::sync::watch::channel(false), of("greedy"));
+        shop.work.read(&of("modest"), (), balance).await.unwrap();
+        let burst = futures_util::future::try_join_all((0..20).map(|_| shop.work.read(&greedy, released.clone(), wait)));
+        let modest = async { (shop.work.read(&of("modest"), (), balance).await, release.send(true)).0 };
+        let (burst, modest) = futures_util::future::join(burst, modest).await;
+        assert_eq!((burst.unwrap().len(), modest.unwrap()), (20, vec![(0,)]));
+    }
+
+
     async fn run_all(tx: &mut Tx<DB>, statements: &'static [&'static str]) -> Result<(), TxError> {
         for statement in statements {
             tx.execute(query(*statement)).await?;

@@ -119,7 +119,7 @@ fn work_of(partner: &'static str) -> Router<Arc<Partner>> {
                 .ok_or(StatusCode::NOT_FOUND)
         };
         routes = routes.route(&format!("/{book}"), post(enter));
-        if matches!(partner, "inventory" | "payment") {
+        if matches!(partner, "inventory" | "payment" | "billing") {
             routes = routes.route(&format!("/{book}/{{key}}"), get(look_up));
         }
     }

@@ -62,6 +62,8 @@ async fn serve<DB: Db>(settings: &Settings, partners: &str, url: &str, location:
     let config = policy::load(settings, partners)?;
     let (callers, operators) = (listen(settings.listen).await?, listen(settings.admin).await?);
     let (engine, store) = (Arc::new(Engine::new(&config.policy)?), Arc::new(Store::open(location).await?));
+    // A circuit that an operator has opened must be open before the first job.
+    store.obey_circuit_orders(&engine).await?;
     let redis = config.redis.as_ref().map(|_| Redis::from_config(&config, &engine)).transpose()?;
     engine.share_rate_limits(redis.clone().map(|redis| Arc::new(redis) as _));
     let writes = Writes::new(engine.clone(), store.clone());

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use seawall::write::Category;
-use seawall::{Code, Failure, Forced};
+use seawall::{Code, Failure};
 use seawall_testbed::{Act, Gate, Mock, reply, sleep_ms, until};
 
 use super::*;
@@ -187,7 +187,7 @@ async fn no_job_is_activated_while_the_circuit_is_open_nor_beyond_the_bulkhead()
     let service = Service::new(CamundaTap::start(), "", &payment_policy(&provider, true)).await;
     let (engine, client, work) =
         (service.client.writes().engine(), service.client.clone(), service.cluster.job_type("work"));
-    engine.force_circuits([("payment".to_owned(), Forced::Open)].into());
+    service.shop.order_circuit(engine, "payment", CircuitAction::Open).await;
     let policy = JobPolicy { needs: Some(engine.handle("payment.charge").unwrap()), ..quick() };
     let _worker = service.camunda.start(service.handlers(policy, move |job| charge(client.clone(), job)));
     service.start_instance().await;
@@ -197,7 +197,7 @@ async fn no_job_is_activated_while_the_circuit_is_open_nor_beyond_the_bulkhead()
     until("the other types have been polled again", || asked(false).len() > 2);
     assert_eq!(asked(true).len(), 0);
 
-    engine.force_circuits([].into());
+    service.shop.order_circuit(engine, "payment", CircuitAction::Reset).await;
     service.cluster.await_instance("state", "COMPLETED");
     assert_eq!(asked(true)[0]["maxJobsToActivate"], 4);
 }
