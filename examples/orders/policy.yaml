@@ -23,7 +23,7 @@ resilience:
     settleTime: ${SETTLE_TIME:-30s}
     answers:
       # The partners promise that they have not begun such a request. Any other 503 leaves a write unknown.
-      - {status: 503, header: {Closed-For-Maintenance: "true"}, is: not-applied}
+      - &maintenance {status: 503, header: {Closed-For-Maintenance: "true"}, is: not-applied}
 
   dependencies:
     crm:
@@ -54,6 +54,8 @@ resilience:
           reconcile: {lookup: "GET /reservations/{key}", applied: {status: 200}, notApplied: {status: 404}}
         release:
           match: POST /releases
+          # An undoing is owed whatever the partner says. Its key stays free, so that an operator's replay sends it again.
+          answers: &owed [*maintenance, {status: 4xx, is: not-applied}]
           reconcile: {lookup: "GET /releases/{key}", applied: {status: 200}, notApplied: {status: 404}}
 
     payment:
@@ -67,6 +69,7 @@ resilience:
           reconcile: {lookup: "GET /charges/{key}", applied: {status: 200}, notApplied: {status: 404}}
         refund:
           match: POST /refunds
+          answers: *owed
           reconcile: {lookup: "GET /refunds/{key}", applied: {status: 200}, notApplied: {status: 404}}
 
     # It has no lookup and ignores keys, so an unknown outcome goes to an operator.
@@ -77,7 +80,7 @@ resilience:
       bulkhead: {maxConcurrentCalls: 20}
       operations:
         activate: {match: POST /activations}
-        withdraw: {match: POST /withdrawals}
+        withdraw: {match: POST /withdrawals, answers: *owed}
         # With its own circuit and bulkhead, so that people who watch the dashboard do not hold up orders.
         status:
           match: GET /status

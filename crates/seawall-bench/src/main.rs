@@ -1,5 +1,6 @@
 //! Seawall's benchmarks. A comparison is made in one run, in alternating rounds, and gives medians.
 
+mod camunda;
 mod commands;
 mod engine;
 mod gateway;
@@ -9,16 +10,16 @@ mod scale;
 mod workers;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use seawall_durable::{Location, Store};
 use seawall_testbed::storm::Storm;
-use seawall_testbed::{Cluster, Kind, TestStore};
+use seawall_testbed::{Authority, Broker, Cluster, Kind, RedisServer, TestStore};
 use tokio::runtime::Runtime;
 
 const ROUNDS: usize = 3;
-const BENCHES: [(&str, fn()); 9] = [
+const BENCHES: [(&str, fn()); 11] = [
     ("engine", engine::run),
     ("reads", gateway::reads),
     ("writes", gateway::writes),
@@ -27,6 +28,8 @@ const BENCHES: [(&str, fn()); 9] = [
     ("relay", relay::run),
     ("commands", commands::run),
     ("workers", workers::run),
+    ("camunda", camunda::run),
+    ("drills", drills),
     ("storm", storm),
 ];
 
@@ -77,6 +80,18 @@ fn on_each_store(run: impl Fn(&str, &dyn Fn() -> TestStore)) {
     run("SQLite", &|| TestStore::new(Kind::Sqlite));
     let cluster = Cluster::start();
     run("PostgreSQL", &|| TestStore::in_cluster(&cluster.url));
+}
+
+/// The order service's own drills, on its default and then on every server.
+fn drills() {
+    let drill = |flags: &[&str]| {
+        assert!(Command::new(binary().with_file_name("orders")).arg("drill").args(flags).status().unwrap().success())
+    };
+    println!("On SQLite and embedded jobs");
+    drill(&[]);
+    let (cluster, broker, redis) = (Cluster::start(), Broker::start(&Authority::default()), RedisServer::start());
+    println!("On PostgreSQL, Kafka, Redis and the stand-in for Camunda");
+    drill(&["--database", &cluster.url, "--kafka", &broker.address, "--redis", &redis.url, "--camunda", "stand-in"]);
 }
 
 fn storm() {

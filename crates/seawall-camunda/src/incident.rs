@@ -42,7 +42,7 @@ async fn replay(camunda: Camunda, Job { context, payload: stuck, .. }: Job<Stuck
         Err(failure) if failure.dependency_status() == Some(404) => return Ok(()),
         updated => updated?,
     }
-    let search = json!({"filter": {"jobKey": {"$eq": stuck.job_key}, "state": {"$eq": "ACTIVE"}}});
+    let search = json!({"filter": {"jobKey": stuck.job_key, "state": "ACTIVE"}});
     let found: Incidents = camunda.call(&context, Method::POST, &["incidents", "search"], &search).await?;
     // The search lags behind the engine, so it may show an incident that is over and not yet the one that stands.
     for Incident { incident_key } in found.items {

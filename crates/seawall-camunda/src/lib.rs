@@ -1,6 +1,7 @@
 //! Camunda 8 over its REST API: a worker for the engine's [`Handlers`], and starts and messages that leave through the
 //! outbox and the ledger. Every call goes through the policy's `camunda` section, like any dependency's.
 
+mod deploy;
 mod incident;
 mod orders;
 mod report;
@@ -11,13 +12,12 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
-use http::{Method, Request};
+use http::Method;
 use seawall::job::Handlers;
 use seawall::{Context, Failure, Handle, PolicyError};
 use seawall_config::CAMUNDA;
 use seawall_durable::Store;
-use seawall_http::{Client, read_json};
+use seawall_http::Client;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -48,24 +48,6 @@ impl Camunda {
     /// running job's is extended after each third.
     pub fn with_lease(self, lease: Duration) -> Self {
         Self { lease: lease.clamp(Duration::from_secs(1), Duration::from_secs(86_400)), ..self }
-    }
-
-    /// Deploys a BPMN model. Camunda makes no new version of one that has not changed.
-    pub async fn deploy(&self, file_name: &str, model: &str) -> Result<(), Failure> {
-        if file_name.contains(|letter: char| matches!(letter, '"' | '\\') || letter.is_control()) {
-            return Err(Failure::invalid(
-                "a model's file name cannot hold a quote, a backslash or a control character",
-            ));
-        }
-        let boundary = uuid::Uuid::new_v4().simple();
-        let body = format!(
-            "--{boundary}\r\nContent-Disposition: form-data; name=\"resources\"; filename=\"{file_name}\"\r\n\
-             Content-Type: application/octet-stream\r\n\r\n{model}\r\n--{boundary}--\r\n"
-        );
-        let request = Request::post(format!("/{CAMUNDA}/deployments"))
-            .header(CONTENT_TYPE, format!("multipart/form-data; boundary={boundary}"));
-        let request = request.body(body).map_err(|error| Failure::invalid(error.to_string()))?;
-        read_json::<IgnoredAny>(CAMUNDA, self.client.send(&Context::default(), request).await).await.map(drop)
     }
 
     /// Starts to take the jobs whose types are the handlers' kinds, on the current runtime.

@@ -26,6 +26,7 @@ pub struct PublishMessage {
     entity: String,
     name: String,
     correlation_key: String,
+    starts_instance: bool,
     variables: Variables,
 }
 
@@ -56,8 +57,14 @@ impl PublishMessage {
             entity: entity.to_string(),
             name: name.to_owned(),
             correlation_key: correlation_key.to_owned(),
+            starts_instance: false,
             variables: checked(variables)?,
         })
+    }
+
+    /// For a message start event: the new instance's jobs get this transaction's tenant and correlation id, and the entity.
+    pub fn starting_an_instance(self) -> Self {
+        Self { starts_instance: true, ..self }
     }
 }
 

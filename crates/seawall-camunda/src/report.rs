@@ -101,22 +101,14 @@ impl Activated {
                 // Without its tenant, its keys would be others than those of its earlier tries.
                 _ => Ending::Hopeless(format!("its variable `{ORIGIN}` has been changed")),
             };
-            let report = self.report_of(camunda, ending, attempt).await;
-            let is_incident = matches!(report, Report::Failure { retries: 0, .. });
-            if let Report::Failure { retries: 0, error_message, .. } = &report {
-                // The case comes first. If it cannot be stored, the job lapses and is run again.
-                let name = format!("{kind}, job {} of instance {}", self.job_key, self.process_instance_key);
-                let incident = Parked::of(ParkedKind::Incident, self.incident_id(), &name, &context);
-                let stuck = Stuck { job_key: self.job_key.clone(), retries: handler.policy.retry.max_attempts };
-                camunda.store.open_incident(&incident, error_message, (REPLAY, &stuck), &origin).await?;
-            }
-            match self.tell(camunda, &context, &report).await {
-                Ok(()) if is_incident => Ok(()),
-                // It is in another state, as after a twin's report or a lost answer to our own.
-                Err(failure) if failure.dependency_status() == Some(409) => Ok(()),
-                Err(failure) if failure.dependency_status() != Some(404) => Err(failure),
-                _ => camunda.store.close_incident(self.incident_id()).await,
-            }
+            let (job, context, origin) = (&self, &context, &origin);
+            let open_case = |cause: String| async move {
+                let name = format!("{kind}, job {} of instance {}", job.job_key, job.process_instance_key);
+                let incident = Parked::of(ParkedKind::Incident, job.incident_id(), &name, context);
+                let stuck = Stuck { job_key: job.job_key.clone(), retries: handler.policy.retry.max_attempts };
+                Ok(camunda.store.open_incident(&incident, &cause, (REPLAY, &stuck), origin).await?)
+            };
+            self.end(camunda, context, (ending, attempt), open_case).await
         };
         let extend = || {
             let context = Context { budget: TimeoutBudget::from_now(camunda.lease / 3), ..context.clone() };
@@ -126,6 +118,53 @@ impl Activated {
         if let Err(error) = renewing(work, camunda.lease / 3, extend).await {
             tracing::warn!(kind, job_id = self.job_key, correlation_id = context.correlation_id.as_str(), %error, "a job's end could not be reported");
         }
+    }
+
+    /// Reports the ending, and keeps the job's case in step with its incident.
+    async fn end<Fut: Future<Output = Result<(), Failure>>>(
+        &self,
+        camunda: &Camunda,
+        context: &Context,
+        (mut ending, attempt): (Ending, u32),
+        open_case: impl Fn(String) -> Fut,
+    ) -> Result<(), Failure> {
+        loop {
+            let report = self.report_of(camunda, ending, attempt).await;
+            let incident = if let Report::Failure { retries: 0, error_message, .. } = &report {
+                Some(error_message)
+            } else {
+                None
+            };
+            if let Some(cause) = incident {
+                // The case comes first. If it cannot be stored, the job lapses and is run again.
+                open_case(cause.clone()).await?;
+            }
+            let told = self.tell(camunda, context, &report).await;
+            return match (told.as_ref().map_err(Failure::dependency_status), &report, incident) {
+                // Again, since a twin's earlier report may have closed it meanwhile.
+                (Ok(()), _, Some(cause)) => open_case(cause.clone()).await,
+                (Ok(()), Report::Error { error_code, .. }, _) if self.is_still_there(camunda, context).await => {
+                    open_case(format!("nothing in its process catches the error {error_code}")).await
+                }
+                (Ok(()) | Err(Some(404)), ..) => camunda.store.close_incident(self.incident_id()).await,
+                // It is in another state, as after a twin's report or a lost answer to our own.
+                (Err(Some(409)), ..) => Ok(()),
+                _ => match told {
+                    // Left to lapse, it would be run and refused for ever.
+                    Err(failure) if !failure.code().retryable() && incident.is_none() => {
+                        ending = Ending::Hopeless(format!("its {} was refused: {}", report.path(), failure.message()));
+                        continue;
+                    }
+                    told => told,
+                },
+            };
+        }
+    }
+
+    /// An error that is caught ends its job, and one that is not leaves it in an incident. Camunda answers both alike.
+    async fn is_still_there(&self, camunda: &Camunda, context: &Context) -> bool {
+        let probed = camunda.update_job(context, &self.job_key, json!({"timeout": millis(camunda.lease)})).await;
+        probed.map_or_else(|failure| failure.dependency_status() == Some(409), |()| true)
     }
 
     async fn report_of(&self, camunda: &Camunda, mut ending: Ending, attempt: u32) -> Report {

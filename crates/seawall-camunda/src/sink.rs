@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Method;
 use seawall::event::{Delivery, Event, Sink, Sinks};
-use seawall::job::{Origin, Variables};
+use seawall::job::{Origin, Variables, variables_of};
 use seawall::typed::Outcome;
 use seawall::{BoxFuture, Code, Context, Failure};
 use seawall_config::CAMUNDA;
@@ -49,6 +49,8 @@ struct Message {
     #[serde(default)]
     correlation_key: String,
     time_to_live: Option<u64>,
+    #[serde(default, skip_serializing)]
+    starts_instance: bool,
     #[serde(skip_deserializing)]
     message_id: String,
     #[serde(default)]
@@ -68,13 +70,15 @@ fn payload_of<T: DeserializeOwned>(event: &Event) -> Result<T, Failure> {
     })
 }
 
+fn origin(context: &Context) -> Result<Variables, Failure> {
+    variables_of(&serde_json::json!({ORIGIN: Origin::from(context)}))
+}
+
 impl CamundaSink {
     async fn start(&self, event: &Event, context: &Context) -> Result<Delivery, Failure> {
         let mut start: Start = payload_of(event)?;
         check(&start.variables)?;
-        let origin = serde_json::value::to_raw_value(&Origin::from(context))
-            .map_err(|error| Failure::invalid(error.to_string()))?;
-        start.variables.insert(ORIGIN.to_owned(), origin);
+        start.variables.extend(origin(context)?);
         // The lookup finds an instance by its first tag.
         start.tags.insert(0, format!("seawall:{}", event.id));
         self.write(context, &[CAMUNDA, "process-instances"], event, &start).await
@@ -89,6 +93,10 @@ impl CamundaSink {
             return Err(Failure::invalid(format!(
                 "its timeToLive is below {window} ms, so a repeat could arrive twice; lower `camunda.operations.publish.dedupeWindow`"
             )));
+        }
+        // A running instance's must not change, or its jobs' keys would.
+        if message.starts_instance {
+            message.variables.extend(origin(context)?);
         }
         message.message_id = event.id.to_string();
         self.write(context, &[CAMUNDA, "messages", "publication"], event, &message).await

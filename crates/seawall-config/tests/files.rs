@@ -216,6 +216,8 @@ fn each_mistake_gets_its_line_and_its_mend() {
         ("headers: Authorization:hush", "`key: value` pairs"),
         ("tls: {cert: '-----BEGIN X'}", "needs `key`"),
         ("key: {json: key}", "/key"),
+        ("auth: {basic: {username: 'a:b', password: hush}}", "colon"),
+        ("auth: {username: a}", "exactly one way"),
         ("answers: [{is: applied}]", "tests nothing"),
         ("answers: [{status: 700, is: applied}]", "not a status"),
         ("operations: {'a.b': {}}", "cannot be a name"),
@@ -287,10 +289,34 @@ fn messaging_and_endpoints_are_read_and_their_mistakes_are_named() {
         ("kafka: {brokers: a, properties: {acks: '1'}}", "Seawall's to set"),
         (&kafka.replace("tls: true,", ""), "`tls`"),
         ("redis: {url: '${SECRET}'}", "must begin with redis://"),
+        ("camunda: {timeout: 2s}", "has no `url`"),
+        ("camunda: 'http://c'", "`key: value` pairs"),
+        ("camunda: {url: 'http://c'}\nresilience: {dependencies: {camunda: {}}}", "also under `dependencies`"),
         ("resilience: {endpoints: {submit: {target: 3}}}", "`target`"),
         ("resilience: {endpoints: {submit: {bulkhead: missing}}}", "missing"),
     ] {
         let said = parse(text).err().unwrap_or_else(|| unreachable!("{text} was taken")).to_string();
         assert!(said.contains(words) && said.contains("mend: ") && !said.contains("hush"), "{text}\n{said}");
+    }
+}
+
+#[test]
+fn camunda_has_its_own_operations_and_nothing_from_defaults() {
+    for url in ["http://c/id", "http://c/id/", "http://c/id/v2/"] {
+        let text = format!(
+            "resilience: {{defaults: {{headers: {{X-Key: k}}}}}}\ncamunda: {{url: '{url}', dedupeWindow: 1d, operations: {{start: {{timeout: 7s}}}}}}"
+        );
+        let config = parse(&text).unwrap();
+        assert!(
+            config
+                .endpoints
+                .iter()
+                .all(|endpoint| endpoint.url.as_str() == "http://c/id/v2" && endpoint.headers.is_empty())
+        );
+        let start = &config.policy.dependencies[CAMUNDA].operations["start"];
+        assert_eq!(
+            (start.timeout, start.write.reconcile, start.write.dedupe_window),
+            (seconds(7), Reconcile::Lookup, None)
+        );
     }
 }

@@ -91,6 +91,7 @@ pub(crate) fn case(case: &Case, subject: &Subject) -> Value {
         Subject::Parked(parked) => json!({
             "attemptId": null,
             "tenant": parked.tenant,
+            "correlationId": parked.correlation_id,
             "entity": parked.entity.as_ref().map(|(kind, id)| format!("{kind}/{id}")),
             "evidence": {"kind": parked.kind, "id": parked.id, "name": parked.name},
         }),

@@ -226,8 +226,14 @@ impl Inbox {
             ],
         );
         let name = format!("{} from {}", self.name, message.origin);
-        let parked =
-            Parked { kind: ParkedKind::Message, id, name, tenant: message.attribute("tenantid"), entity: None };
+        let parked = Parked {
+            kind: ParkedKind::Message,
+            id,
+            name,
+            tenant: message.attribute("tenantid"),
+            entity: message.aggregate().map(|entity| (entity.kind.into(), entity.id.into())),
+            correlation_id: message.attribute("correlationid"),
+        };
         self.store.park(parking, "SELECT 1 FROM seawall_dead_letter WHERE id = ?", &parked, cause).await
     }
 

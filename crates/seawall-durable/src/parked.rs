@@ -39,6 +39,8 @@ pub struct Parked {
     pub tenant: Option<String>,
     /// The business entity that it concerns: for an event, its aggregate.
     pub entity: Option<(String, String)>,
+    /// The request that caused it. That request's writes are kept for as long as this could be replayed.
+    pub correlation_id: Option<String>,
 }
 
 impl Parked {
@@ -50,6 +52,7 @@ impl Parked {
             id: id.to_string(),
             name: name.to_owned(),
             tenant: context.tenant.as_deref().map(Into::into),
+            correlation_id: Some(context.correlation_id.to_string()).filter(|id| !id.is_empty()),
             entity,
         }
     }
@@ -79,12 +82,13 @@ impl Store {
         let case =
             Case { id: Uuid::new_v4(), category, summary: tidy(cause).into(), opened_at: self.now(), resolution: None };
         let mut open = Statement::new(
-            "INSERT INTO seawall_fallout (case_id, parked_id, parked, tenant, state, category, severity, opened_at, detail) \
-             SELECT ?, ?, ?, ?, 'open', ?, ?, ?, ? WHERE EXISTS (",
+            "INSERT INTO seawall_fallout (case_id, parked_id, parked, parked_correlation, tenant, state, category, severity, opened_at, detail) \
+             SELECT ?, ?, ?, ?, ?, 'open', ?, ?, ?, ? WHERE EXISTS (",
             [
                 case.id.into(),
                 parked.id.as_str().into(),
                 row::document(parked)?.into(),
+                parked.correlation_id.as_deref().filter(|id| id.len() <= LONGEST_CAUSE).map(tidy).into(),
                 parked.tenant.as_deref().map(tidy).into(),
                 category.as_str().into(),
                 category.severity().into(),

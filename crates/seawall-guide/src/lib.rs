@@ -1,1 +1,3 @@
 #![doc = include_str!("../../../docs/library.md")]
+#![doc = include_str!("../../../docs/jobs.md")]
+#![doc = include_str!("../../../docs/camunda.md")]

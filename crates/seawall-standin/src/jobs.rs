@@ -151,6 +151,7 @@ impl Cluster {
             _ => return Err(not_found("path")),
         };
         self.jobs.remove(&key);
+        self.tally.completed_jobs += usize::from(ending == "completion");
         self.leave(instance, &element, variables);
         Ok(())
     }

@@ -32,6 +32,8 @@ pub struct Tally {
     pub started: usize,
     /// Those that have reached an end event.
     pub ended: usize,
+    /// Jobs that were completed.
+    pub completed_jobs: usize,
     /// Jobs that were handed to a second worker while the first still had them.
     pub handed_out_twice: usize,
 }

@@ -24,13 +24,22 @@ fn cluster() -> SocketAddr {
             .expect("CAMUNDA_URL is http://HOST:PORT");
         return host.to_socket_addrs().unwrap().next().unwrap();
     }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
+    stand_in().1
+}
+
+/// A stand-in on a thread of its own.
+pub fn stand_in() -> (StandIn, SocketAddr) {
+    let (listener, stand_in) = (TcpListener::bind("127.0.0.1:0").unwrap(), StandIn::default());
+    let (address, routes) = (listener.local_addr().unwrap(), stand_in.router());
     listener.set_nonblocking(true).unwrap();
-    let serve =
-        async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), StandIn::default().router()).await };
+    let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await };
     std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
-    address
+    (stand_in, address)
+}
+
+/// The class path of Camunda's Apache-licensed client.
+pub fn java_client() -> String {
+    script("jars", "io.camunda:camunda-client-java:8.9.0", "org.slf4j:slf4j-nop:2.0.17").unwrap()
 }
 
 impl CamundaTap {
@@ -101,9 +110,8 @@ impl CamundaTap {
         {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
-        let jars = script("jars", "io.camunda:camunda-client-java:8.9.0", "org.slf4j:slf4j-nop:2.0.17").unwrap();
         let output = Command::new("java")
-            .args(["-cp", &jars, "Drive.java", &self.tap.url, &self.process])
+            .args(["-cp", &java_client(), "Drive.java", &self.tap.url, &self.process])
             .current_dir(&folder)
             .output()
             .unwrap();

@@ -18,7 +18,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-pub use camunda::CamundaTap;
+pub use camunda::{CamundaTap, java_client, stand_in};
 pub use certificates::Authority;
 pub use client::{Answer, Call};
 pub use gateway::{ADMIN_TOKEN, Gateway, Launch, policy};

@@ -206,6 +206,32 @@ fn an_unknown_outcome_pauses_the_order_until_an_operator_decides_on_either_runne
 }
 
 #[test]
+fn a_refused_refund_goes_to_an_operator_whose_replay_sends_it_again_on_either_runner() {
+    for flags in [&[][..], &["--camunda", "stand-in"]] {
+        let shop = Shop::start(Kind::Sqlite, flags);
+        let open_case = || {
+            eventually("a case", || shop.admin("GET /api/fallout?state=open").send().json()["items"].get(0).cloned())
+        };
+        let act = |case: Value, verb: &str| {
+            let call = shop.admin(&format!("POST /api/fallout/{}/{verb}", case["id"].as_str().unwrap()));
+            assert_eq!(call.json(json!({"outcome": "applied", "note": "mended"})).send().status, 200);
+        };
+        // The pause holds the order between its charge and its refund.
+        shop.set_faults("provisioning", json!({"loseAnswers": 1}));
+        let order = shop.place("no-account-1");
+        shop.await_state(&order, "PAUSED");
+        shop.set_faults("provisioning", json!({}));
+        shop.set_faults("payment", json!({"refuses": true}));
+        act(open_case(), "resolve");
+        let case = open_case();
+        assert!(case["summary"].as_str().unwrap().contains("payment answered 422"), "{case}");
+        shop.set_faults("payment", json!({}));
+        act(case, "replay");
+        shop.await_state(&order, "COMPENSATED");
+    }
+}
+
+#[test]
 fn redis_serves_the_catalog_but_never_a_price_and_its_loss_changes_nothing() {
     let mut redis = RedisServer::start();
     let shop = Shop::start(Kind::Sqlite, &["--redis", &redis.url]);

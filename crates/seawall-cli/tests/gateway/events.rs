@@ -189,3 +189,23 @@ fn an_event_waits_as_long_as_its_receiver_asks() {
     store.sql(&TestStore::events("invoice", "a", [0]));
     until("it waits", || store.count("seawall_outbox WHERE due_at >= created_at + 600000") == 1);
 }
+
+#[test]
+fn a_row_starts_one_camunda_instance_though_its_answer_is_lost() {
+    let (store, camunda) = (
+        migrated(Kind::Sqlite),
+        Mock::new(|seen| match seen.target.as_str() {
+            "/cluster-1/v2/process-instances/search" => reply(200).json(r#"{"items": [{"processInstanceKey": "1"}]}"#),
+            _ => Act::Drop,
+        }),
+    );
+    let _relay =
+        Launch::on(BINARY, &store, &format!("camunda: {{url: '{}/cluster-1'}}", camunda.url)).as_relay().start();
+    store.sql(r#"INSERT INTO seawall_outbox (id, aggregatetype, aggregateid, type, payload) VALUES ('e-1', 'camunda', 'order/1', 'StartInstance', '{"processDefinitionId": "p"}')"#);
+    await_left(&store, 0);
+    let tags = Vec::from_iter(
+        camunda.seen().iter().map(|seen| ["/tags", "/filter/tags"].map(|place| seen.json().pointer(place).cloned())),
+    );
+    let tag = Some(serde_json::json!(["seawall:e-1"]));
+    assert_eq!(tags, [[tag.clone(), None], [None, tag]]);
+}

@@ -65,6 +65,10 @@ impl Statement {
         self
     }
 
+    pub(crate) fn push_all(&mut self, pieces: &[&'static str]) {
+        self.sql.extend(pieces.iter().copied());
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.sql.is_empty()
     }

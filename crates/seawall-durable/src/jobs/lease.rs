@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Jobs;
 use crate::database::{Statement, Value};
-use crate::{Parked, ParkedKind, row};
+use crate::{Parked, ParkedKind};
 
 /// How long a dead node's job waits for another. A living node renews its lease three times in this.
 const LEASE: Duration = Duration::from_secs(10);
@@ -64,8 +64,9 @@ impl Lease<'_> {
             false => renewing(handler.run(origin.clone(), attempt, payload.clone()), LEASE / 3, renew).await,
         };
         let cause = match ending {
-            Ending::Completed(variables) => match self.path(None) {
-                Some(next) => return self.go_on(next, merged(payload, variables)?).await,
+            Ending::Completed(variables) => match self.path(None).map(|next| (next, merged(payload, variables))) {
+                Some((next, Some(payload))) => return self.go_on(next, payload).await,
+                Some((_, None)) => "it returned variables, and its payload is no JSON object to add them to".to_owned(),
                 None => return self.change("DELETE FROM seawall_job", []).await,
             },
             Ending::Alternative(code, message) => match self.path(Some(&code)) {
@@ -110,11 +111,11 @@ impl Lease<'_> {
     }
 }
 
-fn merged(payload: String, more: Variables) -> Result<String, LedgerError> {
+fn merged(payload: String, more: Variables) -> Option<String> {
     if more.is_empty() {
-        return Ok(payload);
+        return Some(payload);
     }
-    let mut variables: Variables = serde_json::from_str(&payload).unwrap_or_default();
+    let mut variables = serde_json::from_str::<Option<Variables>>(&payload).ok()?.unwrap_or_default();
     variables.extend(more);
-    row::document(&variables)
+    serde_json::to_string(&variables).ok()
 }

@@ -56,6 +56,7 @@ CREATE TABLE seawall_fallout (
     attempt_id NAME REFERENCES external_call_attempt ON DELETE CASCADE,
     parked_id NAME,
     parked TEXT,
+    parked_correlation NAME,
     tenant NAME,
     dependency NAME,
     state NAME NOT NULL,
@@ -71,6 +72,8 @@ CREATE INDEX seawall_fallout_state ON seawall_fallout (state, opened_at, case_id
 CREATE INDEX seawall_fallout_attempt ON seawall_fallout (attempt_id);
 
 CREATE UNIQUE INDEX seawall_fallout_parked ON seawall_fallout (parked_id) WHERE state = 'open';
+
+CREATE INDEX seawall_fallout_correlation ON seawall_fallout (parked_correlation) WHERE parked_correlation IS NOT NULL;
 
 CREATE INDEX seawall_fallout_expiry ON seawall_fallout (released_at) WHERE released_at IS NOT NULL;
 

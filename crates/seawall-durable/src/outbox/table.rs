@@ -138,6 +138,7 @@ impl Store {
         let Event { id, aggregate, kind, tenant, .. } = &stored.event;
         let entity = Some((aggregate.kind.to_string(), aggregate.id.to_string()));
         let parked = Parked {
+            correlation_id: stored.event.correlation_id.as_deref().map(Into::into),
             kind: ParkedKind::Event,
             id: id.to_string(),
             name: kind.to_string(),

@@ -134,7 +134,12 @@ impl<DB: Backend> Tx<DB> {
 
     /// Adds a job that is to run no sooner than `delay` from now, and gives its id.
     pub fn enqueue(&mut self, kind: &str, payload: &impl Serialize, delay: Duration) -> Result<Uuid, TxError> {
-        let (id, context) = (Uuid::new_v4(), serde_json::to_string(&Origin::from(&self.context))?);
+        let (id, mut context) = (Uuid::new_v4(), self.context.clone());
+        // By this, retention knows the writes of a job that is dead.
+        if context.correlation_id.is_empty() {
+            context.correlation_id = id.to_string().into();
+        }
+        let context = serde_json::to_string(&Origin::from(&context))?;
         let values = [id.into(), kind.into(), context.into(), serde_json::to_string(payload)?.into()];
         self.deferred.push(ending_in_time::<DB>(
             "INSERT INTO seawall_job (id, kind, context, payload, due_at) VALUES (?,?,?,?, ",

@@ -10,7 +10,7 @@ use seawall::write::{Category, Settled};
 use seawall::{Certainty, Forced};
 use seawall_durable::*;
 use seawall_http::Client;
-use seawall_testbed::{Act, Mock, reply, sleep_ms, until};
+use seawall_testbed::{Act, Gate, Mock, reply, sleep_ms, until};
 use serde_json::{Value, json};
 
 use crate::shop::*;
@@ -107,6 +107,42 @@ on_both_databases! {
         shop.await_rows("seawall_job", 0);
         assert_eq!(sorted(&notes), ["acme a applied", "acme a not-applied", r#"ship {"order":"a","paid":true}"#]);
         assert_eq!((notes.lock().len(), provider.seen().len()), (3, 2));
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_hook_tells_of_a_write_that_outlasted_its_caller() {
+        let (shop, answer) = (shop().await, Gate::default());
+        let late = reply(201).after(&answer);
+        let provider = Mock::new(move |_| late.clone());
+        let (jobs, client, notes) = flow(&shop, &payment_policy(&provider, false));
+        let _workers = jobs.start();
+        let caller = tokio::spawn(charge(client, Job { attempt: 1, context: of("acme"), payload: json!({"order": "a"}) }));
+        provider.await_requests(1);
+        caller.abort();
+        caller.await.unwrap_err();
+        answer.open();
+        until("the hook has run", || *notes.lock() == ["acme a applied"]);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_dead_jobs_writes_outlive_their_retention_so_that_its_replay_repeats_none() {
+        async fn enqueue(tx: &mut Tx<DB>, (): ()) -> Result<(), TxError> {
+            tx.enqueue("charge", &"not an object", ms(0)).map(drop)
+        }
+        let (shop, provider) = (shop().await, Mock::new(|_| reply(201)));
+        let (jobs, client, _) = flow(&shop, &payment_policy(&provider, false));
+        let of_order = |order, job: Job<Value>| Job { payload: json!({"order": order}), ..job };
+        charge(client.clone(), of_order("other", Job { attempt: 1, context: of("acme"), payload: Value::Null })).await.unwrap();
+        let _workers = jobs.on("charge", JobPolicy::default(), move |job| charge(client.clone(), of_order("a", job))).start();
+        shop.work.run(&Default::default(), (), enqueue).await.unwrap();
+        for _before_and_after_a_replay in 0..2 {
+            let case = shop.cases(1).await.remove(0);
+            assert!(case.summary.contains("no JSON object"), "{case:?}");
+            shop.db.sql("UPDATE external_call_attempt SET expires_at = 1");
+            shop.store.prune(10).await.unwrap();
+            assert_eq!((shop.db.sql("SELECT idempotency_key FROM external_call_attempt"), provider.seen().len()), (vec!["a".to_owned()], 2));
+            shop.release(&case, true).await;
+        }
     }
 
     #[tokio::test(flavor = "multi_thread")]

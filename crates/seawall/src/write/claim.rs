@@ -134,7 +134,8 @@ impl Writes {
         if stored.as_ref().is_err_and(|error| error.maybe_stored) {
             // The claim may be on disk although nothing will be sent, so it is withdrawn.
             let steps = vec![Step::refused(now, Code::StoreUnavailable)];
-            let report = Report { claim, certainty: gate.certainty(), response: None, retry_after: None, steps };
+            let report =
+                Report { claim, certainty: gate.certainty(), response: None, retry_after: None, steps, is_late: false };
             let (writes, id) = (self.clone(), basis.id);
             self.tasks.spawn(async move { writes.record_eventually(id, &report, lease).await });
         }

@@ -55,6 +55,8 @@ pub(super) struct Report {
     /// The least wait before the dependency is troubled with it again.
     pub retry_after: Option<Duration>,
     pub steps: Vec<Step>,
+    /// Its caller had gone, or been told "unknown", before this was found out.
+    pub is_late: bool,
 }
 
 impl Attempt {
@@ -180,6 +182,7 @@ impl Attempt {
             _ => {}
         }
         next.wait_at_least(report.retry_after);
+        next.is_news = report.is_late && next.certainty != Certainty::Unknown;
         Some(next)
     }
 

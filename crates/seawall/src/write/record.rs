@@ -21,7 +21,7 @@ pub(super) type Stored = Result<Option<Arc<Attempt>>, LedgerError>;
 impl Writes {
     /// Stores `next` in place of `current`, unless something else has changed the record first.
     pub(super) async fn store(&self, current: &Attempt, next: Attempt) -> Stored {
-        let next = Arc::new(Attempt { is_news: current.is_settled_by(&next), ..next });
+        let next = Arc::new(Attempt { is_news: next.is_news || current.is_settled_by(&next), ..next });
         if !self.ledger.put(next.clone()).await? {
             return Ok(None);
         }

@@ -170,8 +170,12 @@ impl<C: WriteCall> Task<C> {
             }
         }
         let (called, _) = operation.run(context, *span, Some(&held.gate), call).await;
-        let report = held.report(&called, call, writes);
-        desk.lock().written = Some(self.unrecorded(called, &held, report.certainty));
+        let mut report = held.report(&called, call, writes);
+        {
+            let mut desk = desk.lock();
+            desk.written = Some(self.unrecorded(called, &held, report.certainty));
+            report.is_late = desk.caller_left;
+        }
         let recorded = writes.record(held.record.id, Some(held.record.clone()), &report).await;
         if let Ok(Some(record)) = &recorded {
             self.confirm(record, report.certainty);
@@ -241,7 +245,14 @@ impl Held {
             },
         });
         let retry_after = called.result.as_ref().ok().and_then(|reply| reply.verdict.retry_after);
-        let mut report = Report { claim: self.claim, certainty, response: None, retry_after, steps: tried.collect() };
+        let mut report = Report {
+            claim: self.claim,
+            certainty,
+            response: None,
+            retry_after,
+            steps: tried.collect(),
+            is_late: false,
+        };
         match &called.result {
             Ok(reply) if matches!(certainty, Certainty::Applied | Certainty::Rejected) => {
                 report.response = call.snapshot(&reply.answer, certainty);

@@ -31,9 +31,8 @@ impl From<&Attempt> for Settled {
 impl Attempt {
     /// Whether `next` knows an outcome that this write's caller was not told.
     pub(super) fn is_settled_by(&self, next: &Self) -> bool {
-        let is_contradicted = next.open_case().is_some_and(|case| case.category == Category::Contradicted);
         let is_changed = next.certainty != self.certainty && next.certainty != Certainty::Unknown;
-        is_changed && (self.is_awaited() || is_contradicted)
+        is_changed && (self.is_awaited() || self.open_case().or(next.open_case()).is_some())
     }
 
     fn is_awaited(&self) -> bool {

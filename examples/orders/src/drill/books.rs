@@ -39,12 +39,15 @@ impl Stage {
     /// Waits until all that is left to do is a person's.
     pub async fn await_rest(&self) -> Result<(), Error> {
         // One query, so that it sees one moment. An order that has closed has sent its mail, or tried to.
-        let unfinished = "(SELECT 1 FROM seawall_outbox \
-            UNION ALL SELECT 1 FROM seawall_job WHERE due_at IS NOT NULL AND waits_for IS NULL \
-            UNION ALL SELECT 1 FROM external_call_attempt WHERE due_at IS NOT NULL \
-            UNION ALL SELECT 1 FROM orders WHERE NOT EXISTS (SELECT 1 FROM external_call_attempt WHERE business_entity_id = orders.id \
-                AND (operation = 'send' OR shelf = 'paused' AND status = 'UNKNOWN'))) AS unfinished";
-        until("the service comes to rest", async || Ok(self.scratch.count(unfinished).await? == 0)).await
+        let unfinished = "SELECT 'an event for ' || aggregatetype FROM seawall_outbox \
+            UNION ALL SELECT 'the job ' || kind FROM seawall_job WHERE due_at IS NOT NULL AND waits_for IS NULL \
+            UNION ALL SELECT 'the write ' || operation FROM external_call_attempt WHERE due_at IS NOT NULL \
+            UNION ALL SELECT id || ', ' || shelf FROM orders WHERE NOT EXISTS (SELECT 1 FROM external_call_attempt \
+                WHERE business_entity_id = orders.id AND (operation = 'send' OR shelf = 'paused' AND status = 'UNKNOWN')) LIMIT 3";
+        match until("the service comes to rest", async || Ok(self.scratch.sql(unfinished).await?.is_empty())).await {
+            Err(error) => Err(format!("{error}; left are {}", self.scratch.sql(unfinished).await?.join("; ")).into()),
+            rest => rest,
+        }
     }
 
     async fn records(&self, table: &str) -> Result<Vec<(String, Value)>, Error> {

@@ -14,7 +14,7 @@ use super::stage::Stage;
 use crate::partners::{Faults, NAMES};
 use crate::{Error, STAND_IN};
 
-const LOSSY: Faults = Faults { down: false, delay_ms: 5, lose_requests: 0.01, lose_answers: 0.04 };
+const LOSSY: Faults = Faults { down: false, refuses: false, delay_ms: 5, lose_requests: 0.01, lose_answers: 0.04 };
 const KILLS: usize = 3;
 const CALLERS: usize = 8;
 

@@ -19,6 +19,8 @@ const LARGEST_REQUEST: usize = 4 << 20;
 pub struct Faults {
     /// It answers 503, and says that it has done nothing.
     pub down: bool,
+    /// It answers 422 to everything.
+    pub refuses: bool,
     /// It does its work only after this long, even if the caller has left by then.
     pub delay_ms: u32,
     /// The share of calls whose connection breaks before the work.
@@ -72,6 +74,9 @@ pub async fn inflict(State(partner): Own, request: Request, next: Next) -> Respo
     let call = InFlight::begin(partner);
     if faults.down {
         return (StatusCode::SERVICE_UNAVAILABLE, [("Closed-For-Maintenance", "true")]).into_response();
+    }
+    if faults.refuses {
+        return StatusCode::UNPROCESSABLE_ENTITY.into_response();
     }
     if fastrand::f64() < faults.lose_requests {
         return call.break_connection();

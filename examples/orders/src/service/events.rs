@@ -6,6 +6,7 @@ use std::time::Duration;
 use seawall::PolicyError;
 use seawall::event::Sinks;
 use seawall::job::{Handlers, Job, JobError, JobPolicy};
+use seawall::typed::Outcome;
 use seawall_camunda::StartInstance;
 use seawall_config::{Config, Destination};
 use seawall_durable::{Inbox, Incoming, NewEvent, Tx, TxError};
@@ -77,6 +78,10 @@ impl Events {
 /// The inbox runs this once for each event, however often that arrives.
 async fn submitted<DB: Db, const ON_CAMUNDA: bool>(tx: &mut Tx<DB>, event: Incoming<OrderId>) -> Result<(), TxError> {
     let mut order: Order = records::load(tx, event.data.order_id.clone()).await?;
+    // The inbox forgets an id after 30 days, and an event can be replayed later than that.
+    if order.state != OrderState::Submitted {
+        return Ok(());
+    }
     match ON_CAMUNDA {
         true => tx.publish(&StartInstance::new(&order.entity(), PROCESS, &event.data)?)?,
         false => tx.enqueue(FIRST_STEP, &event.data, Duration::ZERO)?,
@@ -116,5 +121,9 @@ async fn render<DB: Db>(app: Arc<App<DB>>, Job { context, payload, .. }: Job<Ord
 /// A mail that was refused, or that may have gone out, is left at that. The ledger has which it was.
 async fn notify<DB: Db>(app: Arc<App<DB>>, Job { context, payload, .. }: Job<OrderId>) -> Result<(), JobError> {
     let order = app.background.read(&context, payload.order_id, records::load).await?;
-    Ok(app.partners.ask(&context, Deed::Notify, &order).await.map(drop)?)
+    match app.partners.ask(&context, Deed::Notify, &order).await? {
+        // The ledger could not be reached, so nothing was sent.
+        Outcome::Unknown(write) if write.attempt.is_none() => Err(JobError::Unknown(write)),
+        _ => Ok(()),
+    }
 }

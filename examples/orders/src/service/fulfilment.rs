@@ -5,10 +5,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall::event::Sinks;
 use seawall::job::{Handlers, Job, JobError, JobPolicy};
 use seawall::typed::Outcome;
-use seawall::write::{Settled, Status};
-use seawall::{Code, Failure, PolicyError};
+use seawall::write::{Attempt, Settled, Status};
+use seawall::{Code, Context, Failure, PolicyError};
 use seawall_camunda::{Camunda, PublishMessage, Worker};
 use seawall_durable::{Jobs, Tx, TxError, UnknownKind};
 use serde_json::{Value, json};
@@ -65,13 +66,10 @@ pub fn on_embedded_jobs(jobs: Jobs, steps: Handlers) -> Result<Jobs, UnknownKind
         .alternative("start-billing", "BILLING_REFUSED", "withdraw-service")
 }
 
-pub async fn on_camunda(camunda: &Camunda, steps: Handlers) -> Result<Worker, Failure> {
-    match camunda.deploy("fulfilment.bpmn", MODEL).await {
-        // An outage must not keep the API from starting. Starts that find no model are parked, with cases.
-        Err(failure) if failure.code().retryable() => tracing::warn!(error = %failure, "the model was not deployed"),
-        deployed => deployed?,
-    }
-    Ok(camunda.clone().with_lease(Duration::from_secs(10)).start(steps))
+/// Also gives the sinks that the relay needs.
+pub async fn on_camunda(camunda: Camunda, steps: Handlers) -> Result<(Worker, Sinks), Failure> {
+    let sinks = camunda.sinks_with_model("fulfilment.bpmn", MODEL).await?;
+    Ok((camunda.with_lease(Duration::from_secs(10)).start(steps), sinks))
 }
 
 async fn take_step<DB: Db>(
@@ -81,6 +79,9 @@ async fn take_step<DB: Db>(
 ) -> Result<(), JobError> {
     let (context, id, partner) = (&job.context, job.payload.order_id, deed.names()[0]);
     let order: Order = app.background.read(context, id.clone(), records::load).await?;
+    if order.state.is_final() {
+        return Ok(());
+    }
     match (app.partners.ask(context, deed, &order).await?, alternative) {
         (Outcome::Applied(_) | Outcome::AppliedEarlier, _) => Ok(()),
         (Outcome::Rejected(why), Some(code)) => {
@@ -97,6 +98,8 @@ async fn take_step<DB: Db>(
             {
                 let detail = json!({"taskId": task, "externalSystem": partner, "idempotencyKey": deed.key(&order), "attemptId": attempt});
                 app.background.run(context, (id, attempt, detail), pause).await?;
+                // The hook may have come before the pause.
+                resume_if_settled(&app, context, attempt).await?;
             }
             Err(JobError::Unknown(write))
         }
@@ -125,17 +128,20 @@ pub fn resuming<DB: Db>(app: &Arc<App<DB>>, jobs: Jobs) -> Jobs {
     let app = app.clone();
     jobs.on_settled("resume-order", move |Job { context, payload: settled, .. }| {
         let app = app.clone();
-        async move {
-            let is_step = STEPS.iter().any(|(_, deed, _)| deed.names()[0] == settled.dependency);
-            let Some(order) = context.entity.as_ref().filter(|_| is_step) else { return Ok(()) };
-            let record = app.writes.attempt(context.tenant.as_deref(), settled.attempt).await.map_err(Failure::from)?;
-            // The step may have made the write again since, and lost that answer too.
-            if record.is_none_or(|record| record.status != Status::Unknown) {
-                app.background.run(&context, (order.id.to_string(), settled, app.has_camunda), resume).await?;
-            }
-            Ok(())
-        }
+        async move { Ok(resume_if_settled(&app, &context, settled.attempt).await?) }
     })
+}
+
+/// Asks the ledger, since the step may have made the write again since it was settled, and lost that answer too.
+async fn resume_if_settled<DB: Db>(app: &App<DB>, context: &Context, attempt: Uuid) -> Result<(), Failure> {
+    let record = app.writes.attempt(context.tenant.as_deref(), attempt).await?;
+    let is_step = |record: &Attempt| STEPS.iter().any(|(_, deed, _)| deed.names()[0] == record.dependency);
+    match (record.filter(|record| record.status != Status::Unknown && is_step(record)), &context.entity) {
+        (Some(record), Some(order)) => {
+            app.background.run(context, (order.id.to_string(), Settled::from(&record), app.has_camunda), resume).await
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn resume<DB: Db>(tx: &mut Tx<DB>, (id, settled, has_camunda): (String, Settled, bool)) -> Result<(), TxError> {
@@ -147,7 +153,8 @@ async fn resume<DB: Db>(tx: &mut Tx<DB>, (id, settled, has_camunda): (String, Se
         return Ok(());
     }
     order.state = OrderState::InProgress;
-    let detail = json!({"externalSystem": settled.dependency, "attemptId": settled.attempt, "outcome": settled.result});
+    let detail =
+        json!({"externalSystem": settled.dependency, "attemptId": settled.attempt, "idempotencyKey": settled.key});
     records::save(tx, &mut order, "FULFILLMENT_RESUMED", detail).await
 }
 

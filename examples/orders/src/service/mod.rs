@@ -84,18 +84,15 @@ async fn serve<DB: Db>(settings: &Settings, partners: &str, url: &str, location:
     records::create_tables(&app.background).await?;
     catalog::stock_up(&app, policy::tenants(&config)).await?;
 
-    // The steps are the same on either runner.
-    let mut jobs = fulfilment::resuming(&app, Jobs::new(store.clone(), &writes)).with(events::follow_ups(&app)?);
-    let steps = fulfilment::steps(&app)?;
-    let worker = match &camunda {
-        Some(camunda) => Some(fulfilment::on_camunda(camunda, steps).await?),
-        None => {
-            jobs = fulfilment::on_embedded_jobs(jobs, steps)?;
-            None
-        }
+    // The steps are the same on either runner. Orders that began on the embedded jobs finish there, also beside Camunda.
+    let jobs = fulfilment::resuming(&app, Jobs::new(store.clone(), &writes)).with(events::follow_ups(&app)?);
+    let jobs = fulfilment::on_embedded_jobs(jobs, fulfilment::steps(&app)?)?;
+    let (worker, to_camunda) = match camunda {
+        Some(camunda) => Some(fulfilment::on_camunda(camunda, fulfilment::steps(&app)?).await?).unzip(),
+        None => (None, None),
     };
     let (events, mut sinks) = Events::start(&app, &config)?;
-    sinks.extend(seawall_camunda::sinks(&client));
+    sinks.extend(to_camunda.unwrap_or_default());
     let (relay, jobs, settling) =
         (Relay::start(store.clone(), sinks), jobs.start(), Background::start(store.clone(), writes.clone()));
 

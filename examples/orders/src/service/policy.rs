@@ -9,6 +9,12 @@ use crate::{Error, STAND_IN, Settings};
 
 const BUILT_IN: &str = include_str!("../../policy.yaml");
 
+/// A start that the search does not show is sent again. That is safe here: a second instance would meet the first one's keys.
+const CAMUNDA: &str = "camunda:
+  url: ${CAMUNDA}
+  settleTime: ${SETTLE_TIME:-30s}
+  operations: {start: {reconcile: {notApplied: {json: {/items: []}}}}}";
+
 pub fn load(settings: &Settings, partners: &str) -> Result<Config, Error> {
     let servers = &settings.servers;
     let camunda = servers.camunda.as_deref().map(|url| if url == STAND_IN { partners } else { url });
@@ -18,7 +24,7 @@ pub fn load(settings: &Settings, partners: &str) -> Result<Config, Error> {
         ("KAFKA", servers.kafka.as_deref(), kafka),
         ("TOPIC", servers.kafka.as_ref().map(|_| settings.topic.as_str()), "outbox: {order: {kafka: '${TOPIC}'}}"),
         ("REDIS", servers.redis.as_deref(), "redis: {url: '${REDIS}'}"),
-        ("CAMUNDA", camunda, "camunda: {url: '${CAMUNDA}'}"),
+        ("CAMUNDA", camunda, CAMUNDA),
         ("PARTNERS_URL", Some(partners.trim_end_matches('/')), ""),
     ];
     let variable = |name: &str| match flags.iter().find(|(flag, ..)| *flag == name) {

@@ -20,7 +20,7 @@ struct Service {
     cluster: CamundaTap,
     client: Client,
     camunda: Camunda,
-    _running: (Relay, Background),
+    running: (Relay, Background),
 }
 
 fn order() -> Entity {
@@ -47,7 +47,7 @@ impl Service {
             Relay::start(shop.store.clone(), sinks(&client)),
             Background::start(shop.store.clone(), client.writes().clone()),
         );
-        Self { shop, cluster, client, camunda, _running: running }
+        Self { shop, cluster, client, camunda, running }
     }
 
     async fn new(cluster: CamundaTap, keys: &str, rest: &str) -> Self {

@@ -12,6 +12,8 @@ use crate::flows::{charge, payment_policy};
 /// Each field of a body, with its type. What is inside `variables` is the user's.
 fn fields(place: &str, value: &Value) -> Vec<String> {
     match value {
+        // The long form of a filter, which Camunda 8.8 does not take for every field.
+        Value::Object(object) if object.contains_key("$eq") => fields(place, &object["$eq"]),
         Value::Object(object) if !place.ends_with("variables") && !object.is_empty() => {
             object.iter().flat_map(|(name, inner)| fields(&format!("{place} {name}"), inner)).collect()
         }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use seawall::write::Category;
-use seawall_testbed::{Act, until};
+use seawall_testbed::{Act, Gate, until};
 
 use super::*;
 
@@ -95,4 +95,39 @@ async fn what_camunda_should_not_get_is_refused_by_name() {
     let cases = service.shop.cases(rows.len()).await;
     assert!(rows.iter().all(|(.., cause)| cases.iter().any(|case| case.summary.contains(cause))), "{cases:?}");
     assert_eq!(service.cluster.tap.seen().len(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_start_waits_for_a_model_that_could_not_be_deployed_at_first() {
+    let is_back = Gate::default();
+    let gate = is_back.clone();
+    let service = Service::undeployed(
+        CamundaTap::breaking(move |_, pass_on| if gate.is_open() { pass_on() } else { Act::Drop }),
+        "",
+        "",
+    )
+    .await;
+    service
+        .running
+        .0
+        .set_sinks(service.camunda.sinks_with_model("p.bpmn", service.cluster.model().leak()).await.unwrap());
+    service.start_instance().await;
+    is_back.open();
+    until("it has started", || service.cluster.instances().len() == 1);
+    assert_eq!(service.shop.db.count("seawall_fallout"), 0);
+    assert_eq!(service.camunda.sinks_with_model("bad.bpmn", "<").await.err().unwrap().dependency_status(), Some(400));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_message_that_starts_an_instance_carries_the_tenant() {
+    let service = Service::undeployed(CamundaTap::start(), "", "").await;
+    let message = PublishMessage::new(&order(), "m", &service.cluster.process, &()).unwrap();
+    for message in [message.clone(), message.starting_an_instance()] {
+        service.shop.work.run(&of("acme"), message, publish).await.unwrap();
+    }
+    service.shop.await_rows("seawall_outbox", 0);
+    let tenants = Vec::from_iter(
+        service.cluster.sent("/publication").iter().map(|sent| sent["variables"]["seawall"]["tenant"].clone()),
+    );
+    assert_eq!(tenants, [Value::Null, json!("acme")]);
 }

@@ -248,3 +248,27 @@ async fn every_call_carries_basic_or_oauth_credentials() {
     assert_eq!(issuer.seen().len(), 1);
     assert!(issuer.seen()[0].text().contains("audience=zeebe.camunda.io"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_error_that_nothing_catches_and_a_report_that_is_refused_each_get_a_case() {
+    let cluster =
+        CamundaTap::breaking(|seen, pass_on| if seen.target.ends_with("/completion") { reply(413) } else { pass_on() });
+    let (service, runs) = (Service::new(cluster, "", "").await, AtomicUsize::new(0));
+    let work = move |_| {
+        std::future::ready(if runs.fetch_add(1, SeqCst) == 0 {
+            Err(JobError::alternative("MISSPELT", "no"))
+        } else {
+            Ok(())
+        })
+    };
+    let _worker = service.camunda.start(service.handlers(quick(), work));
+    service.start_instance().await;
+    let case = service.shop.cases(1).await.remove(0);
+    assert_eq!(case.summary, "nothing in its process catches the error MISSPELT");
+    service.shop.release(&case, true).await;
+    assert_eq!(
+        service.shop.cases(1).await[0].summary,
+        "its completion was refused: camunda answered 413 Payload Too Large"
+    );
+    service.cluster.await_instance("hasIncident", true);
+}
