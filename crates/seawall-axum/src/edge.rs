@@ -12,10 +12,11 @@ use futures_util::FutureExt;
 use http::HeaderMap;
 use seawall::{BoxFuture, Code, Context, ENDPOINTS, Engine, Failure, Handle, PolicyError, Text, TimeoutBudget};
 use seawall_http::headers::CORRELATION;
-use seawall_http::{correlation_id, read_context, read_tenant};
+use seawall_http::{correlation_id, read_context, read_tenant, trace};
 use tokio::time::timeout;
 use tower_layer::Layer;
 use tower_service::Service;
+use tracing::Instrument;
 
 use crate::Problem;
 use crate::extract::required_key;
@@ -128,9 +129,12 @@ where
             let correlation = correlation_id(request.headers());
             let mut context =
                 Context { correlation_id: Text::from_utf8_lossy(correlation.as_bytes()), ..Default::default() };
-            let served = layer.serve(request, &mut context, move |request| inner.call(request)).await;
+            let span = trace::request_span(layer.handle.current().name(), request.headers(), &context.correlation_id);
+            let served =
+                layer.serve(request, &mut context, move |request| inner.call(request)).instrument(span.clone()).await;
             let mut response =
                 finish(served.unwrap_or_else(|failure| Problem(failure).into_response()), &context).await;
+            trace::note_answer(&span, &response);
             response.headers_mut().insert(CORRELATION, correlation);
             Ok(response)
         })

@@ -92,6 +92,7 @@ pub fn wrk(address: SocketAddr, path: &str, connections: usize, seconds: u32, sc
     let mut command = Command::new("wrk");
     command.args([
         "-t1",
+        "--timeout=10s",
         "-s",
         "script.lua",
         &format!("-c{connections}"),

@@ -19,7 +19,7 @@ pub struct Arguments {
 pub enum Command {
     /// Show what Seawall does about a flaky payment provider. Needs no setup
     Demo {
-        /// Keep the gateway running afterwards, and print curl lines to try
+        /// Keep the gateway running afterwards, with live traffic, and print a link to its console
         #[arg(long)]
         stay: bool,
     },
@@ -39,6 +39,10 @@ pub enum Command {
         #[command(flatten)]
         file: PolicyFile,
     },
+    #[command(flatten)]
+    Admin(crate::admin::Admin),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

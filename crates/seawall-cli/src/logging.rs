@@ -1,5 +1,7 @@
-//! The log: one JSON object a line, on standard error.
+//! The log, as one JSON object a line on standard error, and traces if a collector is named.
 
+use seawall::SPAN_TARGET;
+use seawall_otel::Traces;
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
@@ -8,13 +10,17 @@ use tracing_subscriber::prelude::*;
 /// If the reader falls further behind, lines are dropped: a stuck log must not stop calls.
 const MOST_WAITING_LINES: usize = 16_384;
 
-/// Lines that are still waiting are written when the guard is dropped.
-pub fn start(level: LevelFilter) -> WorkerGuard {
+/// Spans and lines that are still waiting are written when these are dropped.
+pub fn start(level: LevelFilter) -> Result<(Option<Traces>, WorkerGuard), String> {
     let (writer, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(MOST_WAITING_LINES).finish(std::io::stderr());
     // Libraries are left out, since at their debug levels they print headers and queries.
-    let own_only = Targets::new().with_target("seawall", level);
+    let wanted = Targets::new()
+        .with_target("seawall", level)
+        .with_target(SPAN_TARGET, LevelFilter::OFF)
+        .with_target("opentelemetry", level.min(LevelFilter::WARN));
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(writer);
-    tracing_subscriber::registry().with(lines).with(own_only).init();
-    guard
+    let traces = Traces::from_env("seawall")?;
+    tracing_subscriber::registry().with(lines.with_filter(wanted)).with(traces.as_ref().map(Traces::layer)).init();
+    Ok((traces, guard))
 }

@@ -1,5 +1,6 @@
 //! The `seawall` command: arguments in, words out.
 
+mod admin;
 mod arguments;
 mod logging;
 mod signals;
@@ -10,7 +11,7 @@ use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use seawall_config::{Config, Purpose};
 use seawall_durable::{FORMAT_VERSION, Location, Store};
 use seawall_gateway::{Gateway, Options, Role};
@@ -33,10 +34,16 @@ fn main() -> ExitCode {
     });
     match done {
         Ok(()) => ExitCode::SUCCESS,
+        // Its reader has had enough, as `head` does.
+        Err(error)
+            if error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             // With nowhere to say it, the exit status has to do.
             let _ = writeln!(stderr(), "error: {error}");
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(ExitCode::FAILURE, |admin::Trouble(exit, _)| ExitCode::from(*exit as u8))
         }
     }
 }
@@ -51,11 +58,17 @@ async fn run(command: Command) -> Done {
         Command::Init(file) => init(file.path()),
         Command::Migrate { store, file } => migrate(store, file.path()).await,
         Command::Demo { stay } => demo(stay).await,
+        Command::Admin(command) => admin::run(command).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "seawall", &mut script);
+            Ok(stdout().write_all(&script)?)
+        }
     }
 }
 
 async fn serve(service: Service, options: Options) -> Done {
-    let _flush_on_exit = logging::start(service.log_level);
+    let _flush_on_exit = logging::start(service.log_level)?;
     let mut signals = Signals::listen()?;
     let (config, admin_token) = (service.file.path().to_owned(), std::env::var("SEAWALL_ADMIN_TOKEN").ok());
     let gateway =
@@ -119,7 +132,7 @@ async fn demo(stay: bool) -> Done {
     let show = async {
         demo.compare(&mut stdout()).await?;
         if stay {
-            demo.invite(&mut stdout())?;
+            demo.invite(&mut stdout()).await?;
             std::future::pending::<()>().await;
         }
         Done::Ok(())

@@ -1,4 +1,4 @@
-//! The `gateway` section.
+//! The `gateway` and `operators` sections.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -34,6 +34,20 @@ pub struct Client {
     pub tenants: Tenants,
     /// Its role, for rate limits.
     pub role: Option<String>,
+}
+
+/// The operator who has the admin token.
+pub const ADMIN: &str = "admin";
+
+/// Someone who may use the console and the admin API.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    /// The name under which their acts are recorded.
+    pub name: String,
+    /// What they sign in with.
+    pub token: SecretString,
+    /// Otherwise they can only look.
+    pub may_act: bool,
 }
 
 /// For whom a client may call.

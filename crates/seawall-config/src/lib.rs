@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod error;
+mod explain;
 mod field;
 mod gateway;
 mod matcher;
@@ -21,12 +22,13 @@ use secrecy::SecretString;
 
 pub use endpoint::{AnswerRule, Endpoint, Identity, KeyPlace, Lookup, Meaning, OAuth2, Proxy, Route, Transport};
 pub use error::{ConfigError, Problem};
-pub use gateway::{Client, GatewaySettings, Tenants, parse_address};
+pub use explain::{Explained, Setting};
+pub use gateway::{ADMIN, Client, GatewaySettings, Operator, Tenants, parse_address};
 pub use matcher::{Expected, Matcher};
 pub use messaging::{CAMUNDA, Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
 pub use pattern::{PathPattern, Segment};
 pub use template::{Escape, Placeholder, Template};
-pub use units::parse_duration;
+pub use units::{parse_duration, show_duration};
 
 /// A short commented policy file to start from.
 pub const STARTER: &str = include_str!("starter.yaml");
@@ -54,11 +56,13 @@ pub enum Purpose {
 pub struct Config {
     /// The `gateway` section.
     pub gateway: GatewaySettings,
+    /// The `operators` section.
+    pub operators: Vec<Operator>,
     /// The engine's settings.
     pub policy: Policy,
     /// How to reach each operation over HTTP, for those that have a `url`.
     pub endpoints: Vec<Endpoint>,
-    /// Where each kind of aggregate's events go.
+    /// Where each kind of aggregate's events go, the webhook's among them.
     pub outbox: BTreeMap<String, Destination>,
     /// The `kafka` section.
     pub kafka: Option<KafkaSettings>,
@@ -66,6 +70,7 @@ pub struct Config {
     pub redis: Option<SecretString>,
     /// The other files that it draws on, such as secrets and certificates.
     pub files: Vec<PathBuf>,
+    written: explain::Written,
 }
 
 /// The text of a policy file, for [`Config::parse`].
@@ -91,7 +96,7 @@ impl Config {
         let source = source::Source::new(path, variables);
         let mut config = read::file(field::Field::root(&source, &root), purpose);
         let (problems, files) = source.finish();
-        config.files = files;
+        (config.files, config.written) = (files, explain::Written::of(&root));
         if problems.is_empty() { Ok(config) } else { Err(ConfigError::new(path, text, problems)) }
     }
 }

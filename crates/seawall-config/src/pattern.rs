@@ -1,5 +1,7 @@
 //! The path of a `match`.
 
+use std::fmt;
+
 use percent_encoding::percent_decode_str;
 
 /// One part of a path, between two slashes.
@@ -58,6 +60,19 @@ impl Segment {
             Self::Literal(_) => None,
             Self::Parameter { name, .. } | Self::Rest(name) => Some(name),
         }
+    }
+}
+
+impl fmt::Display for PathPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("/");
+        }
+        self.0.iter().try_for_each(|segment| match segment {
+            Segment::Literal(text) => write!(f, "/{text}"),
+            Segment::Parameter { prefix, name, suffix } => write!(f, "/{prefix}{{{name}}}{suffix}"),
+            Segment::Rest(_) => f.write_str("/*"),
+        })
     }
 }
 

@@ -14,7 +14,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     signed.map_err(|_| "in months or years, whose length varies")?.try_into().map_err(|_| "negative")
 }
 
-pub(crate) fn show_duration(duration: Duration) -> String {
+/// As a policy file would have it, such as `250ms`.
+pub fn show_duration(duration: Duration) -> String {
     let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1_000, "s")];
     let millis = duration.as_millis();
     let (size, unit) =

@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use http::Uri;
+use seawall::write::{Category, Status};
 use seawall::{Failure, Text};
-use seawall_durable::PageRequest;
+use seawall_durable::{AttemptFilter, CaseFilter, PageRequest};
 use serde::de::DeserializeOwned;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
 const LARGEST_BODY: usize = 64 << 10;
 const BODY_TIME: std::time::Duration = std::time::Duration::from_secs(10);
-const LONGEST_NAME: usize = 100;
 const LONGEST_NOTE: usize = 4000;
+
+pub(crate) const WRITE_FILTERS: [&str; 10] =
+    ["status", "tenant", "dependency", "operation", "key", "entity", "correlationId", "limit", "cursor", "next"];
+pub(crate) const CASE_FILTERS: [&str; 10] =
+    ["state", "about", "category", "severity", "tenant", "dependency", "order", "limit", "cursor", "next"];
 
 /// A URI's query.
 pub struct Query(BTreeMap<String, String>);
@@ -43,7 +48,7 @@ impl Query {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    pub(crate) fn one_of<T: Copy>(
+    fn one_of<T: Copy>(
         &self,
         name: &str,
         choices: &[T],
@@ -53,6 +58,35 @@ impl Query {
         let chosen = choices.iter().copied().find(|&choice| name_of(choice).eq_ignore_ascii_case(given));
         let names = || Vec::from_iter(choices.iter().map(|&choice| name_of(choice))).join(", ");
         chosen.map(Some).ok_or_else(|| Failure::invalid(format!("`{name}` must be one of {}", names())))
+    }
+
+    pub(crate) fn write_filter(&self) -> Result<AttemptFilter<'_>, Failure> {
+        let entity =
+            self.get("entity").map(|text| text.parse::<seawall::Entity>().map(|_| text.split_once('/'))).transpose()?;
+        let (entity_kind, entity_id) = entity.flatten().unzip();
+        Ok(AttemptFilter {
+            status: self.one_of("status", &Status::ALL, Status::as_str)?,
+            tenant: self.get("tenant"),
+            dependency: self.get("dependency"),
+            operation: self.get("operation"),
+            key: self.get("key"),
+            correlation_id: self.get("correlationId"),
+            entity_kind,
+            entity_id,
+        })
+    }
+
+    pub(crate) fn case_filter(&self) -> Result<CaseFilter<'_>, Failure> {
+        let word = |name, choices| self.one_of(name, choices, |choice| choice);
+        Ok(CaseFilter {
+            is_open: word("state", &["open", "resolved", "closed"])?.map(|state| state == "open"),
+            is_parked: word("about", &["writes", "parked"])?.map(|about| about == "parked"),
+            category: self.one_of("category", &Category::ALL, Category::as_str)?,
+            severity: word("severity", &["critical", "high", "medium"])?,
+            tenant: self.get("tenant"),
+            dependency: self.get("dependency"),
+            by_urgency: word("order", &["newest", "urgency"])? == Some("urgency"),
+        })
     }
 
     pub(crate) fn page(&self) -> Result<PageRequest, Failure> {
@@ -65,22 +99,35 @@ impl Query {
     }
 }
 
-/// A JSON body. No body counts as `{}`.
-pub(crate) async fn json_body<T: DeserializeOwned>(body: Body) -> Result<T, Failure> {
-    let bytes = tokio::time::timeout(BODY_TIME, to_bytes(body, LARGEST_BODY)).await.ok().and_then(Result::ok);
-    let bytes = bytes.ok_or_else(|| Failure::invalid("the body is broken, too slow, or larger than 64 KiB"))?;
-    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
-        .map_err(|error| Failure::invalid(format!("the body is wrong: {error}")))
+/// A page's fields, each of which may be given more than once.
+#[derive(Clone, Default)]
+pub(crate) struct Form(Vec<(String, String)>);
+
+impl Form {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    /// Those that are not empty.
+    pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(other, value)| other == name && !value.is_empty()).map(|(_, value)| value.as_str())
+    }
+
+    pub fn get(&self, name: &'static str) -> Option<&str> {
+        self.all(name).next()
+    }
 }
 
-/// Who acts: the name that the request gives, or else the token's.
-pub(crate) fn operator(by: Option<&str>) -> Result<Text, Failure> {
-    match by.map(str::trim).filter(|name| !name.is_empty()) {
-        Some(name) if name.len() > LONGEST_NAME || name.contains(char::is_control) => {
-            Err(Failure::invalid("`by` is a name of up to 100 bytes"))
-        }
-        name => Ok(name.unwrap_or("admin").into()),
-    }
+pub(crate) async fn read_body(body: Body) -> Result<Bytes, Failure> {
+    let bytes = tokio::time::timeout(BODY_TIME, to_bytes(body, LARGEST_BODY)).await.ok().and_then(Result::ok);
+    bytes.ok_or_else(|| Failure::invalid("the body is broken, too slow, or larger than 64 KiB"))
+}
+
+/// A JSON body. No body counts as `{}`.
+pub(crate) async fn json_body<T: DeserializeOwned>(body: Body) -> Result<T, Failure> {
+    let bytes = read_body(body).await?;
+    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
+        .map_err(|error| Failure::invalid(format!("the body is wrong: {error}")))
 }
 
 /// Why they act. `if_absent` is `None` where a reason must be given.

@@ -1,50 +1,54 @@
-//! The admin listener: health and metrics for anyone who can reach it, and the operators' API behind a token.
+//! The admin listener: health and metrics for anyone who can reach it, and for operators an API and a console.
 
+mod access;
+mod acts;
 mod api;
-mod circuits;
+mod guard;
+mod history;
 mod input;
 mod metrics;
+mod pages;
+mod story;
 pub mod view;
+mod words;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::State;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http::header::{AUTHORIZATION, CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, StatusCode};
-use seawall::write::Writes;
-use seawall::{Code, Digest, Digester, Failure};
+use axum::routing::get;
+use http::StatusCode;
+use parking_lot::{Mutex, RwLock};
+use seawall::write::{Ledger, Writes};
+use seawall::{Code, Failure};
+use seawall_config::{Config, Explained};
 use seawall_durable::Store;
-use seawall_http::{Problem, correlation_id, refuse_web_pages};
 
+pub use access::token_digest;
 pub use input::Query;
 
-/// A token as it is kept and compared. How long a comparison of digests takes tells nothing of the token.
-pub fn token_digest(token: &[u8]) -> Digest {
-    Digester::new("seawall token").field(token).finish()
-}
+use crate::access::Access;
+use crate::history::History;
 
 /// What the admin listener shows and acts on.
 pub struct Console {
-    /// The writes, and through them the engine.
-    pub writes: Writes,
-    /// Their store.
-    pub store: Arc<Store>,
-    /// The [`token_digest`] of the admin token. With none, the API refuses everyone.
-    pub token: Option<Digest>,
-    /// The listener is on loopback, and so answers only to local names.
-    pub is_loopback: bool,
-    /// What `/readyz` says.
-    pub is_ready: AtomicBool,
+    writes: Writes,
+    store: Arc<Store>,
+    access: Access,
+    policy: RwLock<Arc<Vec<Explained>>>,
+    history: Mutex<History>,
+    /// A listener on loopback answers only to local names.
+    is_loopback: bool,
+    is_ready: AtomicBool,
 }
 
 type Shared = State<Arc<Console>>;
 
-/// A failure on its way to [`guard`], which knows the request's correlation id.
+/// A failure on its way to the guard, which knows whether a program or a person is to be told.
 #[derive(Clone)]
 struct Refusal(Failure);
 
@@ -60,42 +64,65 @@ impl IntoResponse for Refusal {
     }
 }
 
-fn not_found(what: &'static str) -> Refusal {
-    Failure::new(Code::NotFound, what).into()
+fn not_found(what: &'static str) -> Failure {
+    Failure::new(Code::NotFound, what)
 }
 
 impl Console {
-    /// The routes.
+    /// Starts to keep the figures for its charts, on the current runtime. `address` is where it will be served. Without an
+    /// `admin_token`, only the policy's `operators` get in.
+    pub fn start(
+        writes: &Writes,
+        store: Arc<Store>,
+        config: &Config,
+        address: SocketAddr,
+        admin_token: Option<&str>,
+    ) -> Arc<Self> {
+        let console = Arc::new(Self {
+            writes: writes.clone(),
+            store,
+            access: Access::new(admin_token),
+            policy: RwLock::default(),
+            history: Mutex::default(),
+            is_loopback: address.ip().to_canonical().is_loopback(),
+            is_ready: AtomicBool::new(true),
+        });
+        console.set_policy(config);
+        tokio::spawn(history::keep(Arc::downgrade(&console)));
+        console
+    }
+
+    /// Takes on the operators of a policy that has been reloaded, and shows that one.
+    pub fn set_policy(&self, config: &Config) {
+        self.access.set_operators(&config.operators);
+        *self.policy.write() = Arc::new(config.explain());
+    }
+
+    /// Makes `/readyz` fail from now on.
+    pub fn begin_to_stop(&self) {
+        self.is_ready.store(false, Relaxed);
+    }
+
+    /// A path and query that sign a browser in as `admin` for the next hour. They do not give the token away.
+    pub fn sign_in_link(&self) -> Option<String> {
+        self.access.link_ticket(self.store.now()).map(|ticket| format!("/login?ticket={ticket}"))
+    }
+
+    /// The routes. They can also be nested under a path of a service's own router.
     pub fn router(self: Arc<Self>) -> Router {
         Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics::scrape))
-            .route("/api/attempts", get(api::attempts))
-            .route("/api/attempts/{id}", get(api::attempt))
-            .route("/api/fallout", get(api::cases))
-            .route("/api/fallout/{id}", get(api::case))
-            .route("/api/fallout/{id}/{verb}", post(api::act_on_case))
-            .route("/api/timeline/{*entity}", get(api::timeline))
-            .route("/api/circuits", get(circuits::list))
-            .route("/api/circuits/{name}", get(circuits::show))
-            .route("/api/circuits/{name}/{action}", post(circuits::order))
-            .fallback(async || not_found("there is no such path; try /healthz, /readyz, /metrics or /api/fallout"))
-            .layer(from_fn_with_state(self.clone(), guard))
+            .merge(api::routes())
+            .merge(pages::routes())
+            .fallback(async || {
+                Refusal(not_found(
+                    "there is no such path; the console is at /, and /api/openapi.json describes the API",
+                ))
+            })
+            .layer(from_fn_with_state(self.clone(), guard::guard))
             .with_state(self)
-    }
-
-    fn admit(&self, request: &Request) -> Result<(), Failure> {
-        refuse_web_pages(request.headers(), self.is_loopback)?;
-        let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let given = given
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token_digest(token.trim().as_bytes()));
-        if matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics") || given.is_some() && given == self.token
-        {
-            return Ok(());
-        }
-        Err(Failure::new(Code::Unauthorized, "this needs the admin token, as `Authorization: Bearer TOKEN`"))
     }
 }
 
@@ -105,21 +132,4 @@ async fn readiness(State(console): Shared) -> impl IntoResponse {
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
     }
-}
-
-async fn guard(State(console): Shared, request: Request, next: Next) -> Response {
-    let correlation = correlation_id(request.headers());
-    let mut response = match console.admit(&request) {
-        Ok(()) => next.run(request).await,
-        Err(failure) => Refusal(failure).into_response(),
-    };
-    if let Some(Refusal(failure)) = response.extensions_mut().remove() {
-        response = Problem::new(&failure, &String::from_utf8_lossy(correlation.as_bytes())).response().into_response();
-        if failure.code() == Code::Unauthorized {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-    }
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }

@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use seawall::breaker::CircuitState;
 use seawall::stats::{BUCKET_MICROS, Count, LAST_COUNTED_TRY, Timing};
-use seawall::write::{Category, Ledger};
+use seawall::write::{Category, Ledger, Timestamp};
 use seawall::{Code, Effect, Failure, Operation};
 use seawall_durable::{Backlog, Lag};
 
@@ -21,6 +21,8 @@ use crate::{Console, Refusal, Shared};
 
 /// A slow store must not cost a monitor the figures that would explain it.
 const BACKLOG_TIME: Duration = Duration::from_secs(1);
+
+const MOST_COUNTED: usize = 1_000_000;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -96,6 +98,10 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 
 fn labels_of(operation: &Operation, more: (&'static str, &str)) -> Labels {
     labels([("dependency", operation.dependency()), ("operation", operation.name()), more])
+}
+
+fn of_category(category: Category) -> Labels {
+    labels([("category", category.as_str()), ("severity", category.severity())])
 }
 
 struct Figures {
@@ -212,10 +218,7 @@ impl Collector for Figures {
         output.counter("rate_limit_rejected", "Calls that a rate limit refused", refusals)?;
         let store = &self.console.store;
         let cases = Category::ALL.map(|category| {
-            (
-                labels([("category", category.as_str()), ("severity", category.severity())]),
-                self.console.writes.cases_opened(category) + store.cases_opened(category),
-            )
+            (of_category(category), self.console.writes.cases_opened(category) + store.cases_opened(category))
         });
         output.counter("fallout_created", "Fallout cases that this node opened", cases)?;
         let of_store = |figure: fn(Backlog) -> i64| self.backlog.map(|backlog| (Labels::new(), figure(backlog)));
@@ -239,12 +242,25 @@ impl Collector for Figures {
             "The age of the oldest of them",
             of_lags(|lag| lag.age.as_secs() as i64),
         )?;
-        let event_age = self.backlog.map(|backlog| {
-            (Labels::new(), backlog.oldest_event.map_or(0, |oldest| (store.now() - oldest).as_secs() as i64))
-        });
+        let worst_lag = lags.values().flatten().map(|lag| lag.age.as_secs() as i64).max().unwrap_or(0);
+        output.gauge("consumer_lag_max_seconds", "The largest of those ages, or 0", [(Labels::new(), worst_lag)])?;
+        let age = |since: fn(Backlog) -> Option<Timestamp>| {
+            self.backlog.map(|backlog| {
+                (Labels::new(), since(backlog).map_or(0, |since| (store.now() - since).as_secs() as i64))
+            })
+        };
         output.gauge("store_outbox_events", "Events in the outbox", of_store(|backlog| backlog.events))?;
-        output.gauge("store_outbox_oldest_seconds", "The age of the oldest of them", event_age)?;
+        output.gauge(
+            "store_outbox_oldest_seconds",
+            "The age of the oldest of them",
+            age(|backlog| backlog.oldest_event),
+        )?;
         output.gauge("store_jobs", "Jobs that are waiting or running", of_store(|backlog| backlog.jobs))?;
+        output.gauge(
+            "store_job_overdue_seconds",
+            "For how long the first of them has been due",
+            age(|backlog| backlog.overdue_job),
+        )?;
         output.gauge(
             "store_up",
             "1 if the store answered this scrape",
@@ -260,16 +276,17 @@ impl Collector for Figures {
             "Writes that wait for delivery, on all nodes",
             of_store(|backlog| backlog.queued),
         )?;
-        output.gauge(
-            "store_open_cases",
-            "Cases that wait for an operator, on all nodes",
-            of_store(|backlog| backlog.open_cases),
-        )
+        let open_cases = self
+            .backlog
+            .into_iter()
+            .flat_map(|backlog| Category::ALL.map(of_category).into_iter().zip(backlog.open_cases));
+        output.gauge("store_open_cases", "Cases that wait for an operator, on all nodes", open_cases)
     }
 }
 
 pub(crate) async fn scrape(State(console): Shared) -> Result<impl IntoResponse, Refusal> {
-    let backlog = tokio::time::timeout(BACKLOG_TIME, console.store.backlog()).await.ok().and_then(Result::ok);
+    let backlog =
+        tokio::time::timeout(BACKLOG_TIME, console.store.backlog(MOST_COUNTED)).await.ok().and_then(Result::ok);
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Figures { console, backlog }));
     // With thousands of operations this takes long enough to hold up the commits on this thread.

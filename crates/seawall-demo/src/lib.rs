@@ -4,9 +4,10 @@
 mod provider;
 mod shop;
 mod tally;
+mod traffic;
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -30,6 +31,7 @@ pub struct Demo {
     /// For callers, and for operators.
     addresses: (SocketAddr, SocketAddr),
     admin_token: String,
+    traffic: JoinSet<()>,
     folder: TempDir,
 }
 
@@ -55,7 +57,7 @@ impl Demo {
         });
         let gateway = gateway.await?;
         let addresses = gateway.listen_address().zip(gateway.admin_address()).ok_or("the gateway does not listen")?;
-        Ok(Self { provider, gateway, addresses, admin_token, folder })
+        Ok(Self { provider, gateway, addresses, admin_token, traffic: JoinSet::new(), folder })
     }
 
     /// Makes both runs and prints what each did. It is an error if Seawall's run broke a promise.
@@ -79,17 +81,22 @@ impl Demo {
         }
     }
 
-    /// Prints commands to try against the running gateway.
-    pub fn invite(&self, out: &mut impl Write) -> io::Result<()> {
+    /// Starts some traffic, leaves three cases to resolve, and prints the console's link and commands to try.
+    pub async fn invite(&mut self, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+        traffic::lose_payouts(self.addresses.0).await;
+        self.traffic.spawn(traffic::flow(self.addresses.0));
+        let link = self.gateway.console_link().ok_or("the gateway has no console")?;
         let ((gateway, admin), token) = (self.addresses, &self.admin_token);
         let policy = self.folder.path().join("seawall.yaml");
         let charge = format!(
             "curl -i http://{gateway}/payment/charges -H 'Idempotency-Key: my-key' -H 'Seawall-Entity: order/mine' \
              -d '{{\"order\": \"mine\"}}'"
         );
-        writeln!(
+        Ok(writeln!(
             out,
-            "\nThe gateway is still running. Edit {} and it reloads. Ctrl-C stops it.\n\n\
+            "\nThe gateway is still running, with live traffic and three payouts whose outcome needs a person. Its console:\n\n\
+             {link}\n\n\
+             Edit {} and it reloads. Ctrl-C stops it.\n\n\
              # A charge whose answer is lost. Seawall says that it does not know:\n\
              {charge} -H 'Demo-Fault: lose-answer'\n\n\
              # A moment later it has asked the provider:\n\
@@ -99,14 +106,17 @@ impl Demo {
              # The provider's books show one charge:\n\
              curl http://{gateway}/payment/books/mine\n\n\
              # What an operator sees:\n\
-             curl -H 'Authorization: Bearer {token}' http://{admin}/api/timeline/order/mine\n\
+             export SEAWALL_ADMIN={admin} SEAWALL_ADMIN_TOKEN={token}\n\
+             seawall timeline order/mine\n\
+             seawall fallout list\n\
              curl http://{admin}/metrics",
             policy.display()
-        )
+        )?)
     }
 
     /// Shuts the gateway down and removes the folder.
     pub async fn stop(self) {
+        drop(self.traffic);
         self.gateway.shut_down().await;
     }
 }

@@ -15,3 +15,15 @@ resilience:
             applied: {status: 200}
             notApplied: {status: 404}
             replay: ""
+    # These two are for `--stay`. Payouts have no lookup, so a lost answer needs a person.
+    payout:
+      url: PROVIDER_URL
+      timeout: 500ms
+      settleTime: 2s
+      operations:
+        send: {match: POST /payouts}
+    statements:
+      url: PROVIDER_URL
+      timeout: 200ms
+      operations:
+        read: {match: "GET /books/{order}", fallback: {lastKnown: 10m}}

@@ -107,7 +107,7 @@ async fn answer(books: Arc<Mutex<Books>>, request: Request<Incoming>) -> io::Res
                 .map(|order| json!({"order": order, "timesCharged": books.charges.get(order).unwrap_or(&0)})),
         };
         return match found {
-            _ if is_down => down(),
+            _ if is_down || header("demo-fault") == "flaky" && fastrand::bool() => down(),
             Some(found) => reply(StatusCode::OK, &found),
             None => reply(StatusCode::NOT_FOUND, &json!({"error": "no such charge"})),
         };

@@ -36,7 +36,7 @@ pub struct Placed {
 
 type Exchanged = Result<Response<Bytes>, Box<dyn Error + Send + Sync>>;
 
-async fn exchange(address: SocketAddr, request: http::request::Builder, body: String) -> Exchanged {
+pub async fn exchange(address: SocketAddr, request: http::request::Builder, body: String) -> Exchanged {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
     tokio::spawn(connection);

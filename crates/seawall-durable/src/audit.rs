@@ -34,7 +34,7 @@ impl Store {
         tenant: Option<&str>,
         beside: [Option<Cursor>; 2],
     ) -> Result<Vec<AuditEntry>, LedgerError> {
-        let [before, since] = beside.map(|cursor| cursor.map(|cursor| cursor.0));
+        let [before, since] = beside.map(|cursor| cursor.map(|cursor| cursor.time));
         let mut statement = Statement::new(
             "SELECT created_at, tenant_id, actor_id, correlation_id, action, detail FROM seawall_audit \
              WHERE entity_id = ? AND entity_type = ? AND created_at >= ? AND created_at < ?",

@@ -61,9 +61,9 @@ impl Committer {
         Self(sender)
     }
 
-    pub async fn put(&self, attempt: &Attempt) -> Result<bool, LedgerError> {
-        let change =
-            Change { is_new: attempt.generation == 1, row: row::encode(attempt)?, companions: companions(attempt)? };
+    pub async fn put(&self, attempt: &Attempt, mut companions: Vec<Statement>) -> Result<bool, LedgerError> {
+        companions.append(&mut companions_of(attempt)?);
+        let change = Change { is_new: attempt.generation == 1, row: row::encode(attempt)?, companions };
         // PostgreSQL would refuse the whole batch for it.
         if change.row.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {
             return Err(LedgerError::unchanged("a tenant, entity or correlation id holds a NUL character"));
@@ -76,7 +76,7 @@ impl Committer {
     }
 }
 
-fn companions(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
+fn companions_of(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
     let mut wanted: Vec<(_, Vec<Value>)> = Vec::new();
     if let Some(case) = &attempt.detail.case {
         let state = if case.resolution.is_some() { "resolved" } else { "open" };
@@ -95,8 +95,8 @@ fn companions(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
     }
     wanted.extend(attempt.request.clone().map(|request| (KEEP_REQUEST, vec![request.into()])));
     wanted.extend(attempt.is_done_with_request().then(|| (DROP_REQUEST, Vec::new())));
-    wanted.extend(attempt.is_news.then(|| (WAKE_JOBS, vec![attempt.updated_at.into()])));
-    if let Some(kind) = attempt.detail.terms.hook.as_deref().filter(|_| attempt.is_news) {
+    wanted.extend(attempt.news.is_settled.then(|| (WAKE_JOBS, vec![attempt.updated_at.into()])));
+    if let Some(kind) = attempt.detail.terms.hook.as_deref().filter(|_| attempt.news.is_settled) {
         let id = Digester::new("seawall news").field(attempt.id).field(attempt.generation.to_be_bytes()).uuid();
         let (origin, news) =
             (row::document(&Origin::from(&attempt.context()))?, row::document(&Settled::from(attempt))?);

@@ -3,6 +3,8 @@
 
 mod audit;
 mod background;
+mod backlog;
+mod cases;
 mod circuits;
 mod commit;
 mod database;
@@ -17,19 +19,23 @@ mod parked;
 mod retention;
 mod row;
 mod schema;
+mod webhook;
 mod work;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use seawall::write::LedgerError;
 
 pub use audit::AuditEntry;
 pub use background::Background;
+pub use backlog::{Backlog, Pile, Piles};
+pub use cases::{CaseFilter, Subject};
 pub use circuits::{CircuitAction, CircuitOrder};
 pub use figures::Lag;
 pub use inbox::{Inbox, Incoming, Message, Received};
 pub use jobs::{Jobs, UnknownKind, Workers};
-pub use lists::{AttemptFilter, Backlog, CaseFilter, Cursor, Page, PageRequest, Subject};
+pub use lists::{AttemptFilter, Cursor, Page, PageRequest};
 pub use location::Location;
 pub use outbox::Relay;
 pub use parked::{Parked, ParkedKind};
@@ -72,6 +78,7 @@ pub struct Store {
     committer: Committer,
     obeyed: circuits::Obeyed,
     figures: figures::Figures,
+    sends_webhooks: AtomicBool,
 }
 
 impl Store {
@@ -86,6 +93,7 @@ impl Store {
                 database,
                 obeyed: Default::default(),
                 figures: Default::default(),
+                sends_webhooks: Default::default(),
             }),
             found => Err(OpenError::TooNew { store, found }),
         }

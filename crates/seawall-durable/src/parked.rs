@@ -63,6 +63,11 @@ pub(crate) fn tidy(cause: &str) -> String {
     cause.chars().take(LONGEST_CAUSE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
+/// An index entry has a limit.
+fn indexed(text: Option<&String>) -> Value {
+    text.filter(|text| text.len() <= LONGEST_CAUSE).map(|text| tidy(text)).into()
+}
+
 impl Store {
     /// Runs `parking` and opens a case in the same transaction, if `is_parked` then holds and there is none yet.
     /// `is_parked` is a query with one value, the row's id.
@@ -82,14 +87,15 @@ impl Store {
         let case =
             Case { id: Uuid::new_v4(), category, summary: tidy(cause).into(), opened_at: self.now(), resolution: None };
         let mut open = Statement::new(
-            "INSERT INTO seawall_fallout (case_id, parked_id, parked, parked_correlation, tenant, state, category, severity, opened_at, detail) \
-             SELECT ?, ?, ?, ?, ?, 'open', ?, ?, ?, ? WHERE EXISTS (",
+            "INSERT INTO seawall_fallout (case_id, parked_id, parked, parked_entity, parked_correlation, tenant, state, category, severity, opened_at, detail) \
+             SELECT ?, ?, ?, ?, ?, ?, 'open', ?, ?, ?, ? WHERE EXISTS (",
             [
                 case.id.into(),
                 parked.id.as_str().into(),
                 row::document(parked)?.into(),
-                parked.correlation_id.as_deref().filter(|id| id.len() <= LONGEST_CAUSE).map(tidy).into(),
-                parked.tenant.as_deref().map(tidy).into(),
+                indexed(parked.entity.as_ref().map(|(_, id)| id)),
+                indexed(parked.correlation_id.as_ref()),
+                indexed(parked.tenant.as_ref()),
                 category.as_str().into(),
                 category.severity().into(),
                 case.opened_at.into(),
@@ -97,7 +103,8 @@ impl Store {
             ],
         );
         open.push(is_parked, [parked.id.as_str().into()]).push(") ON CONFLICT DO NOTHING RETURNING case_id", []);
-        if !self.database.write(vec![parking, open]).await?.is_empty() {
+        let statements = [parking, open].into_iter().chain(self.parked_webhook(parked, &case));
+        if !self.database.write(statements.collect()).await?.is_empty() {
             self.count_case(category);
             let (case_id, category, cause) = (case.id.to_string(), category.as_str(), case.summary.as_str());
             tracing::warn!(

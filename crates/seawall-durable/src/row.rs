@@ -87,7 +87,7 @@ pub(crate) fn decode(mut row: Row) -> Result<Attempt, LedgerError> {
         expires_at: row.maybe_integer().map(Timestamp),
         detail: row.document()?,
         request: None,
-        is_news: false,
+        news: Default::default(),
         response: row.maybe_blob(),
     })
 }

@@ -71,7 +71,7 @@ fn record(number: u128) -> Attempt {
         twin: None,
         request: None,
         response: None,
-        is_news: false,
+        news: Default::default(),
         created_at: Timestamp(1),
         updated_at: Timestamp(2),
         timeout_at: Timestamp(3),

@@ -4,26 +4,25 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use seawall::Digest;
-use seawall_console::token_digest;
 use seawall_durable::Location;
 use uuid::Uuid;
 
-const FILE_NAME: &str = "seawall.admin-token";
+/// The file that holds a token which Seawall has made.
+pub const ADMIN_TOKEN_FILE: &str = "seawall.admin-token";
 
-pub(crate) fn find_or_make(given: Option<String>, store: &Location) -> Option<Digest> {
+pub(crate) fn find_or_make(given: Option<String>, store: &Location) -> Option<String> {
     if let Some(token) = given.filter(|token| !token.trim().is_empty()) {
-        return Some(token_digest(token.trim().as_bytes()));
+        return Some(token);
     }
-    let path = store.file().map_or(PathBuf::from(FILE_NAME), |file| file.with_file_name(FILE_NAME));
+    let path = store.file().map_or(PathBuf::from(ADMIN_TOKEN_FILE), |file| file.with_file_name(ADMIN_TOKEN_FILE));
     let file = path.display();
     match read_or_write(&path) {
         Ok(token) => {
             tracing::info!(%file, "SEAWALL_ADMIN_TOKEN is not set, so the admin token is the one in this file");
-            Some(token_digest(token.trim().as_bytes()))
+            Some(token)
         }
         Err(error) => {
-            tracing::error!(%file, %error, "the admin API refuses everyone, since no token can be kept; set SEAWALL_ADMIN_TOKEN");
+            tracing::error!(%file, %error, "there is no admin token, since none can be kept; set SEAWALL_ADMIN_TOKEN");
             None
         }
     }

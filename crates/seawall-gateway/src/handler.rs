@@ -11,8 +11,9 @@ use seawall_console::{Query, view};
 use seawall_http::headers::{CORRELATION, IDEMPOTENCY_KEY, TENANT, strip_hop_by_hop};
 use seawall_http::{
     Dependency, Outbound, Problem, Response, correlation_id, json_response, key_in_header, path, read_body,
-    read_context, refuse_web_pages,
+    read_context, refuse_web_pages, trace,
 };
+use tracing::Instrument;
 
 use crate::policy::LivePolicy;
 
@@ -26,7 +27,9 @@ impl Handler {
         let correlation = correlation_id(request.headers());
         let mut context =
             Context { correlation_id: Text::from_utf8_lossy(correlation.as_bytes()), ..Default::default() };
-        let mut response = self.route(request, &mut context, &correlation).await;
+        let span = trace::request_span(request.method().as_str(), request.headers(), &context.correlation_id);
+        let mut response = self.route(request, &mut context, &correlation).instrument(span.clone()).await;
+        trace::note_answer(&span, &response);
         response.headers_mut().insert(CORRELATION, correlation);
         response
     }
@@ -138,6 +141,6 @@ impl Handler {
             }
         };
         let attempt = found.ok_or_else(|| not_found("this tenant has no such write"))?;
-        Ok(json_response(StatusCode::OK, &view::for_caller(&attempt)))
+        Ok(json_response(StatusCode::OK, &view::Write::from(&attempt)))
     }
 }

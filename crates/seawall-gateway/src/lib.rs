@@ -13,9 +13,8 @@ mod settings;
 mod sinks;
 mod workers;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use hyper_util::service::TowerToHyperService;
@@ -28,10 +27,11 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+pub use admin_token::ADMIN_TOKEN_FILE;
 pub use settings::{Options, Role, store_location};
 
 use crate::handler::Handler;
-use crate::policy::LivePolicy;
+use crate::policy::{Followers, LivePolicy};
 use crate::settings::Settings;
 use crate::workers::Workers;
 
@@ -90,6 +90,7 @@ pub struct Gateway {
     admin: Option<SocketAddr>,
     policy: Arc<LivePolicy>,
     console: Arc<Console>,
+    store: Arc<Store>,
     drain_delay: Option<Duration>,
     stop_accepting: CancellationToken,
     workers: Option<Workers>,
@@ -112,13 +113,19 @@ impl Gateway {
         // A circuit that an operator has opened must be open before the first call.
         store.obey_circuit_orders(policy.engine()).await?;
         let writes = Writes::new(policy.engine().clone(), store.clone());
-        let console = Arc::new(Console {
-            writes: writes.clone(),
-            store: store.clone(),
-            token: admin.and_then(|_| admin_token::find_or_make(options.admin_token, &settings.store)),
-            is_loopback: admin.is_some_and(|admin| admin.ip().is_loopback()),
-            is_ready: AtomicBool::new(true),
-        });
+        let token = admin.and_then(|_| admin_token::find_or_make(options.admin_token, &settings.store));
+        let in_force = policy.current();
+        let console = Console::start(
+            &writes,
+            store.clone(),
+            &in_force.config,
+            admin.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
+            token.as_deref(),
+        );
+        // A gateway delivers its own webhook, so that nobody needs a relay for that alone.
+        let relay =
+            if calls.is_some() { Relay::for_webhooks } else { Relay::start }(store.clone(), in_force.sinks(&writes));
+        policy.followers.get_or_init(|| Followers { relay, writes: writes.clone(), console: console.clone() });
 
         writes.add_routes(policy.clone());
         let (mut tasks, stop_accepting) = (JoinSet::new(), CancellationToken::new());
@@ -128,14 +135,9 @@ impl Gateway {
                 let (workers, hand_over) =
                     Workers::start(settings.workers, &handler, &stop_accepting).map_err(Error::Worker)?;
                 tasks.spawn(listener::accept(calls, listener::most_callers(), stop_accepting.clone(), hand_over));
-                (Some(workers), Background::start(store, writes))
+                (Some(workers), Background::start(store.clone(), writes))
             }
-            None => {
-                policy
-                    .relay
-                    .get_or_init(|| (Relay::start(store.clone(), policy.current().sinks(&writes)), writes.clone()));
-                (None, Background::reconciling_only(store, writes, CAMUNDA))
-            }
+            None => (None, Background::reconciling_only(store.clone(), writes, CAMUNDA)),
         };
         if let Some(operators) = operators {
             let service = TowerToHyperService::new(console.clone().router());
@@ -146,7 +148,18 @@ impl Gateway {
         tasks.spawn(policy.clone().watch());
         tracing::info!(listen = listen.map(display), admin = admin.map(display), store = %settings.store, "started");
         let drain_delay = options.drain_delay;
-        Ok(Self { listen, admin, policy, console, drain_delay, stop_accepting, workers, background, _tasks: tasks })
+        Ok(Self {
+            listen,
+            admin,
+            policy,
+            console,
+            store,
+            drain_delay,
+            stop_accepting,
+            workers,
+            background,
+            _tasks: tasks,
+        })
     }
 
     /// Where callers connect. A relay has no such address.
@@ -159,6 +172,11 @@ impl Gateway {
         self.admin
     }
 
+    /// A URL that opens the console as `admin`, for the next hour.
+    pub fn console_link(&self) -> Option<String> {
+        Some(format!("http://{}{}", self.admin?, self.console.sign_in_link()?))
+    }
+
     /// Reads the policy file again. A bad one changes nothing, and is logged.
     pub async fn reload(&self) {
         self.policy.reload().await;
@@ -166,21 +184,22 @@ impl Gateway {
 
     /// Fails `/readyz`, waits the drain delay, stops accepting, lets the calls finish and records them.
     pub async fn shut_down(self) {
-        self.console.is_ready.store(false, Relaxed);
+        self.console.begin_to_stop();
         tracing::info!("stopping");
-        sleep(self.drain_delay.unwrap_or(self.policy.current().settings.drain_delay)).await;
+        sleep(self.drain_delay.unwrap_or(self.policy.current().config.gateway.drain_delay)).await;
         self.stop_accepting.cancel();
         drop(self.background);
-        if let Some((relay, writes)) = self.policy.relay.get() {
-            relay.stop().await;
-            writes.drain(RECORDING_PATIENCE).await;
+        if let Some(workers) = &self.workers {
+            workers.finish_calls(self.policy.longest_call()).await;
+        }
+        if let Some(followers) = self.policy.followers.get() {
+            followers.relay.stop().await;
+            followers.writes.drain(RECORDING_PATIENCE).await;
         }
         if let Some(workers) = self.workers {
-            workers.finish_calls(self.policy.longest_call()).await;
-            self.console.writes.drain(RECORDING_PATIENCE).await;
             workers.stop().await;
         }
-        self.console.store.close().await;
+        self.store.close().await;
         tracing::info!("stopped");
     }
 }

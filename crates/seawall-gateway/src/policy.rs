@@ -10,10 +10,11 @@ use seawall::event::Sinks;
 use seawall::write::{Routes, Tender, Writes};
 use seawall::{Engine, Policy};
 use seawall_config::{Config, ConfigError, GatewaySettings, Purpose};
+use seawall_console::Console;
 use seawall_durable::Relay;
 use seawall_http::{Client, Dependencies, SetupError};
 use seawall_redis::{Redis, Server};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -51,10 +52,8 @@ pub(crate) fn load(path: &Path, purpose: Purpose) -> Result<(Config, Stamps), Co
 pub(crate) struct InForce {
     pub dependencies: Arc<Dependencies>,
     pub clients: Clients,
-    pub settings: GatewaySettings,
-    /// For a relay.
+    pub config: Config,
     sinks: Sinks,
-    redis: Option<SecretString>,
 }
 
 impl InForce {
@@ -73,7 +72,7 @@ impl InForce {
         // Whatever can fail comes before the engine takes on the policy.
         let kafka = if listen.is_none() { Some(sinks::Kafka::connect(&config)?) } else { None };
         let (before, now) = (
-            previous.and_then(|previous| previous.redis.as_ref()).map(ExposeSecret::expose_secret),
+            previous.and_then(|previous| previous.config.redis.as_ref()).map(ExposeSecret::expose_secret),
             config.redis.as_ref().map(ExposeSecret::expose_secret),
         );
         let redis = now.filter(|_| now != before).map(Server::new).transpose().map_err(Error::Messaging)?;
@@ -86,13 +85,7 @@ impl InForce {
         }
         let mut sinks = dependencies.sinks(&config);
         sinks.extend(kafka.into_iter().flat_map(|kafka| kafka.sinks(&config, engine)));
-        Ok(Self {
-            dependencies: Arc::new(dependencies),
-            clients: Clients::new(&config.gateway.clients),
-            settings: config.gateway,
-            sinks,
-            redis: config.redis,
-        })
+        Ok(Self { dependencies: Arc::new(dependencies), clients: Clients::new(&config.gateway.clients), sinks, config })
     }
 
     /// Where a relay's events go.
@@ -106,15 +99,21 @@ impl InForce {
         let fixed = |GatewaySettings { listen, admin, store, workers, .. }: &GatewaySettings| {
             (*listen, *admin, *workers, store.as_ref().map(|url| url.expose_secret().to_owned()))
         };
-        fixed(&self.settings) != fixed(&next.settings)
+        fixed(&self.config.gateway) != fixed(&next.config.gateway)
     }
+}
+
+/// What takes on each new version.
+pub(crate) struct Followers {
+    pub relay: Relay,
+    pub writes: Writes,
+    pub console: Arc<Console>,
 }
 
 pub(crate) struct LivePolicy {
     path: PathBuf,
     listen: Option<SocketAddr>,
-    /// The relay that takes each new version's sinks.
-    pub relay: OnceLock<(Relay, Writes)>,
+    pub followers: OnceLock<Followers>,
     engine: Arc<Engine>,
     current: ArcSwap<InForce>,
     /// The files as they were last read. It is held during a reload, so that two never overlap.
@@ -125,7 +124,7 @@ impl LivePolicy {
     pub fn new(path: PathBuf, listen: Option<SocketAddr>, config: Config, stamps: Stamps) -> Result<Self, Error> {
         let engine = Arc::new(Engine::new(&Policy::default()).map_err(SetupError::from)?);
         let current = ArcSwap::from_pointee(InForce::new(config, listen, &engine, None)?);
-        Ok(Self { path, listen, relay: OnceLock::new(), engine, current, read: Mutex::new(stamps) })
+        Ok(Self { path, listen, followers: OnceLock::new(), engine, current, read: Mutex::new(stamps) })
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -159,7 +158,10 @@ impl LivePolicy {
         if previous.needs_restart_for(&next) {
             tracing::warn!("a change to listen, admin, store or workers takes effect only at a restart");
         }
-        self.relay.get().inspect(|(relay, writes)| relay.set_sinks(next.sinks(writes)));
+        if let Some(Followers { relay, writes, console }) = self.followers.get() {
+            relay.set_sinks(next.sinks(writes));
+            console.set_policy(&next.config);
+        }
         self.current.store(Arc::new(next));
         tracing::info!(file = %self.path.display(), "the policy was reloaded");
         Ok(stamps)

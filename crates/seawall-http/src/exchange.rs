@@ -120,6 +120,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
         if !body.is_empty() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
             headers.insert(CONTENT_LENGTH, body.len().into());
         }
+        crate::trace::inject(headers);
         headers.insert(headers::TIMEOUT_MS, (wire.remaining().as_millis().max(1) as u64).into());
         Ok(request)
     }

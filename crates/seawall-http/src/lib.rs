@@ -3,6 +3,7 @@
 
 pub mod headers;
 pub mod path;
+pub mod trace;
 
 mod body;
 mod browser;

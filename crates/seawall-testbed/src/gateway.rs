@@ -228,6 +228,20 @@ impl Gateway {
         self.admin(&line).json(json!({"note": "mended", "by": "night shift"})).send()
     }
 
+    /// `program`, with the variables that lead `seawall` to this admin listener, and with `seawall` on its path.
+    pub fn operator(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let path = format!("{}:{}", self.launch.binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new(program);
+        command.envs([
+            ("SEAWALL_ADMIN", self.admin_address.to_string().as_str()),
+            ("SEAWALL_ADMIN_TOKEN", ADMIN_TOKEN),
+            ("PATH", &path),
+            ("no_proxy", "*"),
+        ]);
+        command.current_dir(self.launch.folder.path());
+        command
+    }
+
     pub fn metrics(&self) -> String {
         Call::new(self.admin_address, "GET /metrics").send().text()
     }

@@ -1,5 +1,6 @@
 //! Real processes, sockets and databases on loopback. Everything here panics on the unexpected, as a test should.
 
+mod browser;
 mod camunda;
 mod certificates;
 mod client;
@@ -7,6 +8,7 @@ mod gateway;
 mod kafka;
 mod mock;
 mod postgres;
+mod prometheus;
 mod redis;
 mod relay;
 mod store;
@@ -18,6 +20,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use camunda::{CamundaTap, java_client, stand_in};
 pub use certificates::Authority;
 pub use client::{Answer, Call};
@@ -25,6 +28,7 @@ pub use gateway::{ADMIN_TOKEN, Gateway, Launch, policy};
 pub use kafka::{Broker, Record, Topic};
 pub use mock::{Act, Gate, Mock, Seen, reply};
 pub use postgres::{Cluster, PgBouncer};
+pub use prometheus::Prometheus;
 pub use redis::RedisServer;
 pub use relay::{Relay, Trap};
 pub use store::{Kind, TestStore};
@@ -32,12 +36,16 @@ pub use store::{Kind, TestStore};
 /// How long anything may take before a test fails. Generous, since no test is about speed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Runs one of the repository's scripts, and gives what it prints or else its complaint.
-fn script(name: &str, action: &str, subject: impl AsRef<std::ffi::OsStr>) -> Result<String, String> {
+/// A file of the repository's.
+pub fn project_file(path: &str) -> std::path::PathBuf {
     // Cargo sets this when it runs a test, and the value at build time may be that of another checkout.
     let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
-    let output =
-        Command::new(Path::new(&package).join("../../scripts").join(name)).arg(action).arg(subject).output().unwrap();
+    Path::new(&package).join("../..").join(path)
+}
+
+/// Runs one of the repository's scripts, and gives what it prints or else its complaint.
+fn script(name: &str, action: &str, subject: impl AsRef<std::ffi::OsStr>) -> Result<String, String> {
+    let output = Command::new(project_file("scripts").join(name)).arg(action).arg(subject).output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }

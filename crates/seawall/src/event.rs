@@ -9,6 +9,9 @@ use bytes::Bytes;
 use crate::write::Timestamp;
 use crate::{BoxFuture, Called, Certainty, Code, Context, Entity, Text};
 
+/// The kind of aggregate of the events in which Seawall tells of cases and of settled writes.
+pub const WEBHOOK: &str = "seawall";
+
 /// One event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {

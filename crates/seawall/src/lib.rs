@@ -56,6 +56,7 @@ mod report;
 mod retry_budget;
 mod shared_limit;
 mod slots;
+mod spans;
 mod tries;
 mod verdict;
 
@@ -71,6 +72,7 @@ pub use handle::Handle;
 pub use operation::Operation;
 pub use policy::*;
 pub use shared_limit::{SharedBucket, SharedLimiter, SharedRefusal};
+pub use spans::SPAN_TARGET;
 pub use verdict::{Certainty, Health, Outcome, Verdict};
 
 /// A boxed future, as the traits for what lies outside return it.

@@ -1,5 +1,6 @@
 //! The retry loop, and the way of one try through breaker, bulkhead and timeout. Reads and writes share it.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -7,6 +8,7 @@ use crate::breaker::Ticket;
 use crate::bulkhead::{Entry, Permit, Waiter};
 use crate::gate::{Gate, TryNote};
 use crate::operation::Span;
+use crate::spans::end_try;
 use crate::stats::Count;
 use crate::{
     Call, Called, Code, Context, Failure, Fault, Health, Moment, Operation, Outcome, Reply, Try, Verdict, Wire,
@@ -45,8 +47,16 @@ impl Operation {
         let (mut tries, mut in_doubt) = (0, false);
         loop {
             tries += 1;
-            let tried = self.try_once(admission, tries, span, gate, call, &mut now).await;
+            let traced = self.try_span(context, tries, span.end - now);
+            let tried = {
+                let mut trying = pin!(self.try_once(admission, tries, span, gate, call, &mut now));
+                poll_fn(|task| traced.in_scope(|| trying.as_mut().poll(task))).await
+            };
             let verdict = verdict_of(&tried);
+            if !traced.is_disabled() {
+                end_try(&traced, verdict, tried.as_ref().err());
+            }
+            drop(traced);
             let outcome = verdict.certainty.outcome();
             in_doubt |= outcome == Outcome::Unknown;
             if verdict.transient

@@ -48,7 +48,7 @@ struct Settings {
     /// Where the API listens
     #[arg(long, default_value = "127.0.0.1:7500")]
     listen: SocketAddr,
-    /// Where metrics and the admin API listen
+    /// Where metrics, the admin API and the console listen
     #[arg(long, default_value = "127.0.0.1:7501")]
     admin: SocketAddr,
     /// The URL of partners that run elsewhere

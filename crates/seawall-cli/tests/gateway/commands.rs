@@ -53,7 +53,7 @@ fn a_container_must_name_its_store_and_a_relative_one_is_beside_the_policy() {
 }
 
 #[test]
-fn the_demo_shows_the_difference_and_its_curl_lines_work() {
+fn the_demo_shows_the_difference_and_its_link_and_commands_work() {
     let mut demo = Command::new(BINARY).args(["demo", "--stay"]).stdout(Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
     let said = Vec::from_iter(lines.take_while(|line| !line.ends_with("/metrics")));
@@ -63,7 +63,17 @@ fn the_demo_shows_the_difference_and_its_curl_lines_work() {
     };
     let first = curl(0);
     seawall_testbed::until("it is reconciled", || curl(1).contains("RECONCILED"));
-    let rest = [curl(2), curl(3), curl(4)];
+    let start = said.iter().position(|line| line.starts_with("export ")).unwrap();
+    let script = said[start..start + 3].join("\n").replace("\nseawall ", &format!("\n'{BINARY}' "));
+    let rest = [
+        curl(2),
+        curl(3),
+        String::from_utf8(Command::new("sh").args(["-ec", &script]).output().unwrap().stdout).unwrap(),
+    ];
+    let browser = seawall_testbed::Browser::start();
+    browser.open(said.iter().find(|line| line.contains("/login?ticket=")).unwrap().trim());
+    browser.await_text("Unknown outcome: 3 open");
+    browser.await_text("Calls a second");
     Command::new("sh").args(["-c", &format!("kill -INT {}", demo.id())]).status().unwrap();
     assert_eq!(demo.wait().unwrap().code(), Some(0));
 
@@ -77,5 +87,10 @@ fn the_demo_shows_the_difference_and_its_curl_lines_work() {
         first.contains("UNKNOWN_EXTERNAL_OUTCOME") && rest[0].contains("idempotent-replayed: true"),
         "{first}{rest:?}"
     );
-    assert!(rest[1].contains("\"timesCharged\":1") && rest[2].contains("reconciled"), "{rest:?}");
+    assert!(
+        rest[1].contains("\"timesCharged\":1")
+            && rest[2].contains("Reconciled as applied")
+            && rest[2].contains("UNKNOWN_OUTCOME"),
+        "{rest:?}"
+    );
 }

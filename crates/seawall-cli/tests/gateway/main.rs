@@ -2,16 +2,20 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod admin_api;
+mod admin_commands;
 mod answers;
+mod browser;
 mod clients;
 mod commands;
 mod connections;
+mod console;
 mod crashes;
 mod events;
 mod fallbacks;
 mod forwarding;
 mod kafka;
 mod limits;
+mod monitoring;
 mod observing;
 mod operating;
 mod postgres;
@@ -20,8 +24,11 @@ mod queued;
 mod recipes;
 mod reconciling;
 mod refusals;
+mod runbooks;
 mod shared_limits;
 mod stores;
+mod traces;
+mod webhook;
 mod writes;
 
 use seawall_testbed::{Gateway, Kind, Launch, Mock, policy};
@@ -43,6 +50,21 @@ fn launch(kind: Kind, pay: &Mock, settings: &str) -> Launch {
 
 fn serve_on(kind: Kind, pay: &Mock, settings: &str) -> Gateway {
     launch(kind, pay, settings).start()
+}
+
+/// Makes a write whose answer `pay` must lose, for `order/KEY`, and gives its open case.
+fn lose_write(gateway: &Gateway, tenant: &str, key: &str) -> serde_json::Value {
+    let write = gateway
+        .post("/pay/charges", key)
+        .header("X-Tenant-Id", tenant)
+        .header("Seawall-Entity", format!("order/{key}"))
+        .send();
+    let is_its = |case: &serde_json::Value| case["attemptId"].as_str() == write.header("seawall-attempt");
+    seawall_testbed::eventually("its case opens", || gateway.items("/api/fallout?state=open").into_iter().find(is_its))
+}
+
+fn id_of(record: &serde_json::Value) -> &str {
+    record["id"].as_str().unwrap()
 }
 
 /// For what does not depend on the store.

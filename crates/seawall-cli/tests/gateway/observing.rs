@@ -45,7 +45,7 @@ fn every_decision_shows_in_the_metrics() {
         (r#"idempotency_total{dependency="pay",operation="charge",outcome="unknown"}"#, 1),
         (r#"unknown_external_outcome_total{dependency="pay",operation="charge"}"#, 1),
         (r#"fallout_created_total{category="UNKNOWN_OUTCOME",severity="high"}"#, 1),
-        ("store_open_cases", 1),
+        (r#"store_open_cases{category="UNKNOWN_OUTCOME",severity="high"}"#, 1),
     ] {
         until(series, || gateway.metric(series) == Some(value.into()));
     }

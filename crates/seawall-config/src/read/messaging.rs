@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::uri::PathAndQuery;
+use seawall::event::WEBHOOK;
 use seawall::*;
 use secrecy::SecretString;
 
@@ -29,11 +30,18 @@ pub(super) struct Sections<'a> {
     kafka: Option<Field<'a>>,
     redis: Option<Field<'a>>,
     camunda: Option<Field<'a>>,
+    webhook: Option<Field<'a>>,
 }
 
 impl<'a> Sections<'a> {
     pub fn of(file: &mut Table<'a>) -> Self {
-        Self { outbox: file.get("outbox"), kafka: file.get(KAFKA), redis: file.get(REDIS), camunda: file.get(CAMUNDA) }
+        Self {
+            outbox: file.get("outbox"),
+            kafka: file.get(KAFKA),
+            redis: file.get(REDIS),
+            camunda: file.get(CAMUNDA),
+            webhook: file.get("webhook"),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,7 +59,15 @@ impl<'a> Sections<'a> {
         if config.redis.is_some() {
             config.policy.dependencies.entry(REDIS.to_owned()).or_insert_with(redis_policy);
         }
+        let webhook = self.webhook.and_then(|field| http_destination(field, config));
+        config.outbox.extend(webhook.map(|destination| (WEBHOOK.to_owned(), destination)));
         for entry in self.outbox.map(Field::entries).unwrap_or_default() {
+            if entry.key == WEBHOOK {
+                entry.complain_of_key(
+                    format!("`{WEBHOOK}` is the kind of Seawall's own events"),
+                    "route them with `webhook: POST /DEPENDENCY/PATH`",
+                );
+            }
             let Some(destination) = destination(entry, config) else { continue };
             if matches!(destination, Destination::Kafka(_)) {
                 add_kafka_operation(entry.key, &mut config.policy);

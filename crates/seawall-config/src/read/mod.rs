@@ -7,6 +7,7 @@ mod gateway;
 mod http;
 mod inherit;
 mod messaging;
+mod operators;
 mod reconcile;
 mod resilience;
 mod rules;
@@ -26,6 +27,7 @@ pub(crate) fn file(root: Field<'_>, purpose: Purpose) -> Config {
         if let Some(section) = table.get("gateway") {
             config.gateway = gateway::section(section);
         }
+        config.operators = operators::section(table.get("operators"));
         let sections = messaging::Sections::of(table);
         // A file that was caught half written must not pass for a policy with nothing in it.
         let example = "{dependencies: {crm: {url: \"https://crm.example\"}}}";

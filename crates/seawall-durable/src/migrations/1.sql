@@ -56,6 +56,7 @@ CREATE TABLE seawall_fallout (
     attempt_id NAME REFERENCES external_call_attempt ON DELETE CASCADE,
     parked_id NAME,
     parked TEXT,
+    parked_entity NAME,
     parked_correlation NAME,
     tenant NAME,
     dependency NAME,
@@ -67,13 +68,20 @@ CREATE TABLE seawall_fallout (
     detail TEXT NOT NULL
 );
 
-CREATE INDEX seawall_fallout_state ON seawall_fallout (state, opened_at, case_id);
+CREATE INDEX seawall_fallout_state ON seawall_fallout (state, category, opened_at, case_id);
+
+CREATE INDEX seawall_fallout_tenant ON seawall_fallout (tenant, state, category, opened_at, case_id) WHERE tenant IS NOT NULL;
+
+CREATE INDEX seawall_fallout_dependency ON seawall_fallout (dependency, state, category, opened_at, case_id)
+    WHERE dependency IS NOT NULL;
+
+CREATE INDEX seawall_fallout_entity ON seawall_fallout (parked_entity, opened_at) WHERE parked_entity IS NOT NULL;
 
 CREATE INDEX seawall_fallout_attempt ON seawall_fallout (attempt_id);
 
 CREATE UNIQUE INDEX seawall_fallout_parked ON seawall_fallout (parked_id) WHERE state = 'open';
 
-CREATE INDEX seawall_fallout_correlation ON seawall_fallout (parked_correlation) WHERE parked_correlation IS NOT NULL;
+CREATE INDEX seawall_fallout_correlation ON seawall_fallout (parked_correlation, opened_at) WHERE parked_correlation IS NOT NULL;
 
 CREATE INDEX seawall_fallout_expiry ON seawall_fallout (released_at) WHERE released_at IS NOT NULL;
 

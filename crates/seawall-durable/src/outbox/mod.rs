@@ -8,11 +8,12 @@ mod table;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use seawall::Text;
-use seawall::event::Sinks;
+use seawall::event::{Sinks, WEBHOOK};
 use seawall::lanes::{self, Complaints, Lanes};
 use seawall::write::LedgerError;
 use tokio::task::JoinSet;
@@ -40,6 +41,7 @@ struct Shared {
     store: Arc<Store>,
     sinks: RwLock<Arc<Sinks>>,
     name: String,
+    is_for_webhooks_alone: bool,
     /// For each kind: whether we hold its lease, and until when that answer stands.
     leases: Mutex<HashMap<Text, (bool, Instant)>>,
     stopping: CancellationToken,
@@ -54,9 +56,22 @@ pub struct Relay {
 
 impl Relay {
     /// Starts to deliver on the current runtime. An event whose kind of aggregate has no sink is parked.
+    ///
+    /// While there is a sink for the webhook, this process also writes the webhook's events.
     pub fn start(store: Arc<Store>, sinks: Sinks) -> Self {
+        Self::run(store, sinks, false)
+    }
+
+    /// Delivers the webhook's events and leaves all others alone.
+    pub fn for_webhooks(store: Arc<Store>, sinks: Sinks) -> Self {
+        Self::run(store, sinks, true)
+    }
+
+    fn run(store: Arc<Store>, sinks: Sinks, is_for_webhooks_alone: bool) -> Self {
+        store.sends_webhooks.store(sinks.contains_key(WEBHOOK), Relaxed);
         let shared = Arc::new(Shared {
             store,
+            is_for_webhooks_alone,
             sinks: RwLock::new(Arc::new(sinks)),
             name: Uuid::new_v4().to_string(),
             leases: Mutex::default(),
@@ -65,12 +80,13 @@ impl Relay {
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(lanes::run_forever(shared.clone()));
-        tasks.spawn(wake_forever(shared.store.clone()));
+        tasks.spawn(wake_forever(shared.clone()));
         Self { shared, _tasks: tasks }
     }
 
     /// Replaces the sinks. Deliveries in flight end at the old ones.
     pub fn set_sinks(&self, sinks: Sinks) {
+        self.shared.store.sends_webhooks.store(sinks.contains_key(WEBHOOK), Relaxed);
         *self.shared.sinks.write() = Arc::new(sinks);
     }
 
@@ -79,6 +95,9 @@ impl Relay {
         let shared = &self.shared;
         shared.stopping.cancel();
         shared.lanes.close();
+        if shared.is_idle() {
+            return;
+        }
         let _ = timeout(STOP_TIME, shared.lanes.wait()).await;
         // If this fails, the leases run out by themselves.
         let _ = shared
@@ -90,6 +109,14 @@ impl Relay {
 }
 
 impl Shared {
+    fn has_webhook(&self) -> bool {
+        self.sinks.read().contains_key(WEBHOOK)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.is_for_webhooks_alone && !self.has_webhook()
+    }
+
     /// What is known of a lease without asking.
     fn known_lease(&self, kind: &str) -> Option<bool> {
         self.leases.lock().get(kind).filter(|(_, until)| Instant::now() < *until).map(|(is_ours, _)| *is_ours)
@@ -112,7 +139,9 @@ impl Lanes for Shared {
     const NAME: &str = "outbox";
 
     async fn due(&self) -> Result<Vec<Text>, LedgerError> {
-        let mut kinds = self.store.ready_kinds().await?;
+        let mut kinds = if self.is_idle() { Vec::new() } else { self.store.ready_kinds().await? };
+        // The webhook's events are not parked for want of a route, since the gateway that wrote them has one.
+        kinds.retain(|kind| if kind == WEBHOOK { self.has_webhook() } else { !self.is_for_webhooks_alone });
         kinds.retain(|kind| !self.stopping.is_cancelled() && self.known_lease(kind) != Some(false));
         Ok(kinds)
     }
@@ -122,16 +151,18 @@ impl Lanes for Shared {
     }
 
     async fn pause(&self) {
-        sleep(POLL_EVERY).await;
+        sleep(if self.is_for_webhooks_alone { WAKE_EVERY } else { POLL_EVERY }).await;
     }
 }
 
-async fn wake_forever(store: Arc<Store>) {
+async fn wake_forever(relay: Arc<Shared>) {
     let mut complaints = Complaints::default();
     for round in (0..WAKES_PER_SWEEP).cycle() {
-        complaints.note(Shared::NAME, store.wake_events().await);
-        if round == 0 {
-            complaints.note(Shared::NAME, store.database.write(vec![free_held(None)]).await);
+        if !relay.is_idle() {
+            complaints.note(Shared::NAME, relay.store.wake_events().await);
+            if round == 0 {
+                complaints.note(Shared::NAME, relay.store.database.write(vec![free_held(None)]).await);
+            }
         }
         sleep(WAKE_EVERY).await;
     }

@@ -12,6 +12,8 @@ use tokio::time::{Instant, timeout};
 use super::{Backend, TxError, left_of};
 
 const MOST_WAITING: u32 = 10_000;
+/// A connection is back in the pool a moment after its place is free.
+const HAND_OVER_TIME: Duration = Duration::from_millis(25);
 
 pub(super) struct Connections<DB: Backend> {
     pub pool: Pool<DB>,
@@ -52,9 +54,10 @@ impl<DB: Backend> Connections<DB> {
             Entry::Full => return Err(full()),
         };
         // The pool may have other users.
-        let (began, mut acquiring) = (Instant::now(), std::pin::pin!(self.pool.acquire()));
+        let mut acquiring = std::pin::pin!(self.pool.acquire());
         loop {
-            if let Ok(connection) = timeout(wait.min(left_of(budget)), acquiring.as_mut()).await {
+            let patience = wait.saturating_sub(began.elapsed()).max(HAND_OVER_TIME).min(left_of(budget));
+            if let Ok(connection) = timeout(patience, acquiring.as_mut()).await {
                 return Ok((place, connection?));
             }
             // Making a new connection may take longer than waiting for one should.

@@ -14,6 +14,8 @@ use seawall_durable::{Tx, TxError, UnitOfWork};
 use seawall_testbed::{Call, Gate, Kind};
 use sqlx::Sqlite;
 
+use tower::ServiceExt;
+
 use crate::shop::*;
 
 const POLICY: &str = "
@@ -175,4 +177,40 @@ async fn a_degraded_answer_says_so() {
     assert!(
         old.json()["data"] == 7 && old.json()["meta"]["degraded"] == true && old.header("seawall-degraded").is_some()
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_service_can_mount_the_console_under_a_path_of_its_own() {
+    let (shop, config) = (Shop::<sqlx::Sqlite>::new(seawall_testbed::Kind::Sqlite).await, Default::default());
+    let console = seawall_console::Console::start(
+        &shop.writes(&config),
+        shop.store.clone(),
+        &config,
+        ([127, 0, 0, 1], 0).into(),
+        Some("token"),
+    );
+    let (link, routes) = (console.sign_in_link().unwrap(), Router::new().nest("/ops", console.router()));
+    let get = async |path: &str, cookie: &str| {
+        routes
+            .clone()
+            .oneshot(http::Request::get(path).header("cookie", cookie).body(String::new()).unwrap())
+            .await
+            .unwrap()
+    };
+    let signed_in = get(&format!("/ops{link}"), "").await;
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
+    assert!(signed_in.headers()["location"] == "/ops" && cookie.contains("Path=/ops;"));
+    let page = axum::body::to_bytes(get("/ops", cookie).await.into_body(), 1 << 20).await.unwrap();
+    let links = Vec::from_iter(
+        str::from_utf8(&page)
+            .unwrap()
+            .split(" href=\"/")
+            .skip(1)
+            .map(|rest| format!("/{}", rest.split('"').next().unwrap())),
+    );
+    assert!(links.len() > 10);
+    for link in links {
+        assert_eq!(get(&link, cookie).await.status(), 200, "{link}");
+    }
+    assert_eq!(get("/ops/api/fallout", "").await.status(), 401);
 }

@@ -110,8 +110,8 @@ pub struct Attempt {
     pub request: Option<Bytes>,
     /// The answer to replay, in the protocol's own encoding.
     pub response: Option<Bytes>,
-    /// Set only in the generation that settles a write which others may wait for. A ledger tells them in the same commit.
-    pub is_news: bool,
+    /// What this generation changes that others want to know. A ledger tells them in the same commit, and does not keep it.
+    pub news: News,
     /// When the key was first stored.
     pub created_at: Timestamp,
     /// When the record last changed.
@@ -124,6 +124,15 @@ pub struct Attempt {
     pub expires_at: Option<Timestamp>,
     /// The rest, which no query needs.
     pub detail: Detail,
+}
+
+/// What is new in one generation of an [`Attempt`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct News {
+    /// It has an outcome that its caller was not told.
+    pub is_settled: bool,
+    /// Its case has opened, or has changed its severity.
+    pub has_new_case: bool,
 }
 
 /// The parts of an [`Attempt`] that a store keeps as one document.
@@ -312,7 +321,7 @@ impl Attempt {
 
     /// A copy to make the next generation from.
     pub(super) fn next(&self, now: Timestamp) -> Self {
-        Self { generation: self.generation + 1, updated_at: now, request: None, is_news: false, ..self.clone() }
+        Self { generation: self.generation + 1, updated_at: now, request: None, news: News::default(), ..self.clone() }
     }
 
     pub(super) fn add_step(&mut self, at: Timestamp, event: Event) {

@@ -70,6 +70,11 @@ impl Category {
         }
     }
 
+    /// Whether it is about an event, a message or a job, and not about a write.
+    pub fn is_parked(self) -> bool {
+        matches!(self, Self::EventUndeliverable | Self::DeadLetter | Self::JobDead | Self::WorkflowIncident)
+    }
+
     /// `critical` if something may have happened twice, `high` if nobody knows what happened, else `medium`.
     pub fn severity(self) -> &'static str {
         match self {
@@ -179,8 +184,8 @@ impl Attempt {
         }
     }
 
-    /// An operator closes the open case. UNKNOWN → RECONCILED.
-    pub(super) fn resolved(&self, decision: &Decision, applied: bool, now: Timestamp) -> Result<Self, Failure> {
+    /// The record as it would be if an operator closed its open case now. UNKNOWN → RECONCILED.
+    pub fn resolved(&self, decision: &Decision, applied: bool, now: Timestamp) -> Result<Self, Failure> {
         self.check_is_current(decision)?;
         let result = if applied { Certainty::Applied } else { Certainty::NotApplied };
         let mut next = self.next(now);
@@ -203,8 +208,8 @@ impl Attempt {
         Ok(next)
     }
 
-    /// An operator asks for one more go at settling the write.
-    pub(super) fn due_again(&self, decision: &Decision, now: Timestamp) -> Result<Self, Failure> {
+    /// The record as it would be if an operator asked for one more go at settling it.
+    pub fn due_again(&self, decision: &Decision, now: Timestamp) -> Result<Self, Failure> {
         self.check_is_current(decision)?;
         if self.status != Status::Unknown {
             return Err(conflict("this write's outcome is known, so there is nothing to look up"));

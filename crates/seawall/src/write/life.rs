@@ -182,7 +182,7 @@ impl Attempt {
             _ => {}
         }
         next.wait_at_least(report.retry_after);
-        next.is_news = report.is_late && next.certainty != Certainty::Unknown;
+        next.news.is_settled = report.is_late && next.certainty != Certainty::Unknown;
         Some(next)
     }
 

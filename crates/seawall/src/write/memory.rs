@@ -47,7 +47,8 @@ impl Tables {
         if new.is_done_with_request() {
             self.requests.remove(&new.id);
         }
-        self.attempts.insert(new.id, Arc::new(Attempt { request: None, is_news: false, ..Attempt::clone(&new) }));
+        self.attempts
+            .insert(new.id, Arc::new(Attempt { request: None, news: Default::default(), ..Attempt::clone(&new) }));
         true
     }
 }

@@ -33,7 +33,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-pub use self::attempt::{Attempt, Detail, Event, Status, Step, Terms, Timestamp};
+pub use self::attempt::{Attempt, Detail, Event, News, Status, Step, Terms, Timestamp};
 pub use self::background::{Routes, Tender};
 pub use self::case::{Case, Category, Decision, Resolution};
 pub use self::ledger::{Ledger, LedgerError, LedgerFuture};

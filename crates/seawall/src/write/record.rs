@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::life::Report;
-use super::{Attempt, Case, LedgerError, Status, Writes};
+use super::{Attempt, Case, LedgerError, News, Status, Writes};
 use crate::RetryPolicy;
 use crate::stats::Count;
 
@@ -21,7 +21,15 @@ pub(super) type Stored = Result<Option<Arc<Attempt>>, LedgerError>;
 impl Writes {
     /// Stores `next` in place of `current`, unless something else has changed the record first.
     pub(super) async fn store(&self, current: &Attempt, next: Attempt) -> Stored {
-        let next = Arc::new(Attempt { is_news: next.is_news || current.is_settled_by(&next), ..next });
+        // A case that has become graver counts again, or no alert on its severity would see it.
+        let is_new = |case: &Case| {
+            current
+                .open_case()
+                .is_none_or(|old| old.id != case.id || old.category.severity() != case.category.severity())
+        };
+        let is_settled = next.news.is_settled || current.is_settled_by(&next);
+        let next =
+            Arc::new(Attempt { news: News { is_settled, has_new_case: next.open_case().is_some_and(is_new) }, ..next });
         if !self.ledger.put(next.clone()).await? {
             return Ok(None);
         }
@@ -41,13 +49,7 @@ impl Writes {
         if before.is_in_doubt() && before.certainty != after.certainty {
             log(after, "an unknown write is settled");
         }
-        // A case that has become graver counts again, or no alert on its severity would see it.
-        let is_new = |case: &&Case| {
-            before
-                .open_case()
-                .is_none_or(|old| old.id != case.id || old.category.severity() != case.category.severity())
-        };
-        if let Some(case) = after.open_case().filter(is_new) {
+        if let Some(case) = after.open_case().filter(|_| after.news.has_new_case) {
             self.shared.cases_opened[case.category as usize].fetch_add(1, Relaxed);
             log(after, "a fallout case is open");
         }

@@ -151,7 +151,7 @@ impl WriteRequest {
             twin,
             request: self.encoded.clone(),
             response: None,
-            is_news: false,
+            news: Default::default(),
             created_at: Timestamp::default(),
             updated_at: Timestamp::default(),
             timeout_at: Timestamp::default(),

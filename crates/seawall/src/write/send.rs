@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tracing::Instrument;
 use uuid::Uuid;
 
 use super::claim::{Held, Intent};
@@ -85,7 +86,7 @@ impl Writes {
             call,
             desk,
         };
-        self.tasks.spawn(Box::pin(task.run(ready)));
+        self.tasks.spawn(Box::pin(task.run(ready).in_current_span()));
 
         let clock = operation.clock;
         if clock.within(span.end, &mut is_ready).await.is_none() && !caller.stop_sends() {

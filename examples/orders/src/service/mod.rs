@@ -14,14 +14,13 @@ mod records;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use seawall::Engine;
 use seawall::write::Writes;
 use seawall_camunda::Camunda;
 use seawall_config::CAMUNDA;
-use seawall_console::{Console, token_digest};
+use seawall_console::Console;
 use seawall_durable::{Background, Jobs, Limits, Location, Relay, Store, UnitOfWork};
 use seawall_http::Client;
 use seawall_redis::{Cache, Redis};
@@ -92,28 +91,23 @@ async fn serve<DB: Db>(settings: &Settings, partners: &str, url: &str, location:
         None => (None, None),
     };
     let (events, mut sinks) = Events::start(&app, &config)?;
-    sinks.extend(to_camunda.unwrap_or_default());
+    sinks.extend(to_camunda.into_iter().chain([client.sinks(&config)]).flatten());
     let (relay, jobs, settling) =
         (Relay::start(store.clone(), sinks), jobs.start(), Background::start(store.clone(), writes.clone()));
 
     let given_token = std::env::var("SEAWALL_ADMIN_TOKEN").ok().filter(|token| !token.is_empty());
     let token = given_token.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-    let console = Arc::new(Console {
-        writes: writes.clone(),
-        store: store.clone(),
-        token: Some(token_digest(token.as_bytes())),
-        is_loopback: settings.admin.ip().is_loopback(),
-        is_ready: true.into(),
-    });
+    let console = Console::start(&writes, store.clone(), &config, settings.admin, Some(&token));
     let (routes, mut terminate) = (api::routes(app, &config)?, signal(SignalKind::terminate())?);
-    println!("The API is at http://{} and the admin API at http://{}", callers.local_addr()?, operators.local_addr()?);
+    println!("The API is at http://{} and the console at http://{}", callers.local_addr()?, operators.local_addr()?);
     if given_token.is_none() {
-        println!("The admin token for this run is {token}");
+        println!("The admin token for this run is {token}, and this link signs you in:");
+        println!("http://{}{}", operators.local_addr()?, console.sign_in_link().unwrap_or_default());
     }
     tokio::spawn(axum::serve(operators, console.clone().router()).into_future());
     let stop = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} }
-        console.is_ready.store(false, Relaxed);
+        console.begin_to_stop();
     };
     axum::serve(callers, routes).with_graceful_shutdown(stop).await?;
 

@@ -4,9 +4,10 @@ use axum::Json;
 use axum::extract::{Path, State};
 use seawall::{Code, Failure};
 use seawall_axum::{Command, Cx};
+use seawall_console::view::Step;
 use seawall_durable::{NewEvent, Tx, TxError};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::api::{Done, Found, Shared, done};
@@ -192,11 +193,11 @@ pub async fn one<DB: Db>(State(app): Shared<DB>, Cx(context): Cx, Path(id): Path
     Ok(Json(app.work.read(&context, id, records::load).await?))
 }
 
-/// The admin API's timeline has each call to a partner as well.
-pub async fn timeline<DB: Db>(State(app): Shared<DB>, Cx(context): Cx, Path(id): Path<String>) -> Found<Vec<Value>> {
+/// The console's timeline has each call to a partner as well.
+pub async fn timeline<DB: Db>(State(app): Shared<DB>, Cx(context): Cx, Path(id): Path<String>) -> Found<Vec<Step>> {
     let order: Order = app.work.read(&context, id, records::load).await?;
     let entries = app.store.audit_trail(&order.entity(), context.tenant.as_deref(), [None; 2]).await?;
-    Ok(Json(entries.iter().map(seawall_console::view::audited).collect()))
+    Ok(Json(entries.iter().map(Step::from).collect()))
 }
 
 pub async fn assets<DB: Db>(
