@@ -19,11 +19,12 @@ use seawall_testbed::{Authority, Broker, Cluster, Kind, RedisServer, TestStore};
 use tokio::runtime::Runtime;
 
 const ROUNDS: usize = 3;
-const BENCHES: [(&str, fn()); 11] = [
+const BENCHES: [(&str, fn()); 12] = [
     ("engine", engine::run),
     ("reads", gateway::reads),
     ("writes", gateway::writes),
     ("scale", scale::records),
+    ("console", scale::console),
     ("backlog", scale::backlog),
     ("relay", relay::run),
     ("commands", commands::run),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use seawall::write::{Attempt, Ledger, Status, Timestamp};
+use seawall::write::{Attempt, Case, Category, Ledger, Status, Timestamp};
 use seawall::{Certainty, Entity};
 use seawall_durable::Store;
 use seawall_testbed::{Gateway, TestStore, sleep_ms};
@@ -33,6 +33,10 @@ impl Filled {
         let id = gateway.post("/pay/charges", "model").send().header("seawall-attempt").unwrap().parse().unwrap();
         let store = open(runtime, store);
         Self { model: runtime.block_on(store.get(id)).unwrap().unwrap(), gateway, store }
+    }
+
+    fn read(&self, target: &str) {
+        assert_eq!(self.gateway.admin(&format!("GET {target}")).send().status, 200, "{target}");
     }
 
     async fn add(&self, count: i64, adjust: impl Fn(&mut Attempt)) {
@@ -65,17 +69,24 @@ fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
+fn sizes(
+    runtime: &Runtime,
+    dependency: &Server,
+    new_store: &dyn Fn() -> TestStore,
+    adjust: fn(&mut Attempt),
+) -> [Filled; 2] {
+    [10_000, 1_000_000].map(|count| {
+        let filled = Filled::new(runtime, dependency, &new_store());
+        runtime.block_on(filled.add(count, adjust));
+        filled
+    })
+}
+
 pub fn records() {
     let (runtime, dependency) = (runtime(), Server::dependency());
     on_each_store(|name, new_store| {
-        let stores = [10_000, 1_000_000].map(|count| {
-            let filled = Filled::new(&runtime, &dependency, &new_store());
-            runtime.block_on(filled.add(count, |_| {}));
-            filled
-        });
-        let list = |filled: &Filled, target: &str| {
-            assert_eq!(filled.gateway.admin(&format!("GET /api/{target}")).send().status, 200)
-        };
+        let stores = sizes(&runtime, &dependency, new_store, |_| {});
+        let list = |filled: &Filled, target: &str| filled.read(&format!("/api/{target}"));
         let write =
             |filled: &Filled, key: &str| assert_eq!(filled.gateway.post("/pay/charges", key).send().status, 200);
         let jobs: [(&str, Query); 10] = [
@@ -90,17 +101,46 @@ pub fn records() {
             ("scan for due work", &|filled| drop(runtime.block_on(filled.store.due_dependencies()).unwrap())),
             ("scan for retention", &|filled| assert_eq!(runtime.block_on(filled.store.prune(200)).unwrap(), 0)),
         ];
-        println!("{:<34}{:>12}{:>12}{:>8}", format!("{name}, median µs"), "10,000", "1,000,000", "ratio");
-        for (job, work) in jobs {
-            let times = alternate(2, |size| {
-                let started = Instant::now();
-                let samples =
-                    (0..SAMPLES).take_while(|_| started.elapsed() < Duration::from_secs(2)).map(|_| Instant::now());
-                [median(samples.map(|began| (work(&stores[size]), began.elapsed().as_secs_f64() * 1e6).1).collect())]
-            });
-            println!("  {job:<32}{:>12.0}{:>12.0}{:>8.2}", times[0][0], times[1][0], times[1][0] / times[0][0]);
-        }
+        compare(name, &stores, &jobs);
     });
+}
+
+/// Every write has an open case, as after a long outage of a provider that has no lookup.
+pub fn console() {
+    let (runtime, dependency) = (runtime(), Server::dependency());
+    on_each_store(|name, new_store| {
+        let stores = sizes(&runtime, &dependency, new_store, |copy| {
+            (copy.status, copy.certainty, copy.response) = (Status::Unknown, Certainty::Unknown, None);
+            (copy.due_at, copy.expires_at) = (None, None);
+            copy.tenant = Some(format!("tenant-{}", fastrand::u32(..100)).into());
+            let (id, category, summary) = (Uuid::new_v4(), Category::UnknownOutcome, "nobody knows".into());
+            copy.detail.case = Some(Case { id, category, summary, opened_at: copy.created_at, resolution: None });
+        });
+        let jobs: [(&str, Query); 8] = [
+            ("overview", &|filled| filled.read("/")),
+            ("queue of cases", &|filled| filled.read("/cases")),
+            ("cases of one tenant", &|filled| filled.read("/cases?tenant=tenant-7")),
+            ("cases of a rare tenant", &|filled| filled.read("/cases?tenant=nobody")),
+            ("cases of a rare dependency", &|filled| filled.read("/cases?dependency=nothing")),
+            ("writes", &|filled| filled.read("/writes")),
+            ("search", &|filled| filled.read(&format!("/search?q={}", fastrand::u32(..10_000)))),
+            ("metrics", &|filled| filled.read("/metrics")),
+        ];
+        compare(name, &stores, &jobs);
+    });
+}
+
+fn compare(name: &str, stores: &[Filled; 2], jobs: &[(&str, Query)]) {
+    println!("{:<34}{:>12}{:>12}{:>8}", format!("{name}, median µs"), "10,000", "1,000,000", "ratio");
+    for (job, work) in jobs {
+        let times = alternate(2, |size| {
+            let started = Instant::now();
+            let samples =
+                (0..SAMPLES).take_while(|_| started.elapsed() < Duration::from_secs(2)).map(|_| Instant::now());
+            [median(samples.map(|began| (work(&stores[size]), began.elapsed().as_secs_f64() * 1e6).1).collect())]
+        });
+        println!("  {job:<32}{:>12.0}{:>12.0}{:>8.2}", times[0][0], times[1][0], times[1][0] / times[0][0]);
+    }
 }
 
 pub fn backlog() {

@@ -98,7 +98,7 @@ impl Console {
                 let is_hopeless =
                     write.detail.terms.give_up_after_ms.is_none() && case.category == Category::UnknownOutcome;
                 write.due_again(&decision, now).map(|_| match is_hopeless {
-                    true => "It was sent without a `reconcile`, so this finds something only if its operation has one by now. Otherwise the case stays open.",
+                    true => "When it was sent, the policy had no way to reconcile it, so this finds something only if it has one by now. Otherwise the case stays open.",
                     false => "Seawall asks the dependency once more: by its lookup or, where it deduplicates, by the same request. The case closes if that settles it.",
                 })
             }

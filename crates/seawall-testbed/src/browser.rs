@@ -32,7 +32,7 @@ impl Browser {
         let driver = driver.expect("chromedriver; scripts/test installs it");
         until("the driver listens", || TcpStream::connect(address).is_ok());
         let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
-            --disable-sync --disable-dev-shm-usage --no-proxy-server";
+            --disable-sync --disable-dev-shm-usage --no-proxy-server --hide-scrollbars";
         let mut flags = Vec::from_iter(quiet.split(' ').map(String::from));
         flags.extend([
             format!("--user-data-dir={}", profile.path().display()),

@@ -89,18 +89,16 @@ pub(super) async fn act(State(console): Shared, Extension(visit): Visitor) -> Sh
         found.push((console.find_case(id).await?, generation.parse().ok()));
     }
     for (found, generation) in found {
-        let case = Case::from(&found);
+        let (before, grounds) = (Case::from(&found), Grounds { by: by.clone(), note: note.clone(), generation });
         let done = match console.foresee(&found.0, &found.1, act) {
-            Ok(_) => console
-                .act(found, act, Grounds { by: by.clone(), note: note.clone(), generation })
-                .await
-                .map(|_| "Done."),
-            refused => refused,
+            Ok(_) => console.act(found, act, grounds).await,
+            Err(refusal) => Err(refusal),
         };
-        if done.is_ok() && cases.len() == 1 {
-            return go_to(&visit, &format!("/cases/{}", case.id));
+        match done {
+            Ok(_) if cases.len() == 1 => return go_to(&visit, &format!("/cases/{}", before.id)),
+            Ok(after) => groups.add(Case::from(&after), Ok("Done.")),
+            Err(refusal) => groups.add(before, Err(refusal)),
         }
-        groups.add(case, done);
     }
     show(&Confirm { page: Frame::new(&console, visit), act, groups, is_done: true })
 }

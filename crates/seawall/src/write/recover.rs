@@ -114,7 +114,7 @@ impl Writes {
                 Reconcile::Resend => self.resend(&attempt, route).await?,
                 _ => return self.look_up(&attempt, route).await,
             },
-            (Status::Unknown, _) => hand_over("its outcome is unknown, and its operation has no `reconcile`"),
+            (Status::Unknown, _) => hand_over("the policy gives no way to reconcile it"),
             _ => Some(Attempt { due_at: None, ..attempt.next(attempt.updated_at) }),
         };
         match next {
