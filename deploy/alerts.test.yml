@@ -168,16 +168,20 @@ tests:
     input_series:
       - {series: 'store_outbox_oldest_seconds{job="shop"}', values: 0+60x10}
       - {series: 'store_job_overdue_seconds{job="shop"}', values: 0+60x10}
+      - {series: 'store_queued_oldest_seconds{job="shop"}', values: 0+60x10}
       - {series: 'consumer_lag_max_seconds{job="shop",instance="a"}', values: 0+60x10}
       - {series: 'consumer_lag_max_seconds{job="shop",instance="b"}', values: 0x10}
       - {series: 'store_outbox_oldest_seconds{job="steady",instance="a"}', values: 300x10}
       - {series: 'store_outbox_oldest_seconds{job="steady",instance="b"}', values: 300x10}
       - {series: 'store_job_overdue_seconds{job="steady",instance="a"}', values: 300x10}
+      - {series: 'store_queued_oldest_seconds{job="steady",instance="a"}', values: 300x10}
       - {series: 'store_job_overdue_seconds{job="steady",instance="b"}', values: 300x10}
+      - {series: 'store_queued_oldest_seconds{job="steady",instance="b"}', values: 300x10}
       - {series: 'consumer_lag_max_seconds{job="steady",instance="a"}', values: 300x10}
       - {series: 'consumer_lag_max_seconds{job="steady",instance="b"}', values: 300x10}
       - {series: 'store_outbox_oldest_seconds{job="catches-up"}', values: 0+60x6 0x3}
       - {series: 'store_job_overdue_seconds{job="catches-up"}', values: 0+60x6 0x3}
+      - {series: 'store_queued_oldest_seconds{job="catches-up"}', values: 0+60x6 0x3}
       - {series: 'consumer_lag_max_seconds{job="catches-up"}', values: 0+60x6 0x3}
     promql_expr_test:
       - {expr: *firing, eval_time: 6m, exp_samples: []}
@@ -186,6 +190,7 @@ tests:
         exp_samples: &lagging
           - {labels: '{alertname="SeawallOutboxLag",severity="critical",job="shop"}', value: 1}
           - {labels: '{alertname="SeawallJobLag",severity="critical",job="shop"}', value: 1}
+          - {labels: '{alertname="SeawallQueuedWriteLag",severity="critical",job="shop"}', value: 1}
           - {labels: '{alertname="SeawallConsumerLag",severity="critical",job="shop"}', value: 1}
     alert_rule_test:
       - alertname: SeawallJobLag
@@ -202,6 +207,7 @@ tests:
     input_series:
       - {series: 'store_outbox_oldest_seconds{job="shop"}', values: &gaps 0 stale 120 stale 240 stale 360 stale 480}
       - {series: 'store_job_overdue_seconds{job="shop"}', values: *gaps}
+      - {series: 'store_queued_oldest_seconds{job="shop"}', values: *gaps}
       - {series: 'consumer_lag_max_seconds{job="shop"}', values: *gaps}
     promql_expr_test:
       - {expr: *firing, eval_time: 7m, exp_samples: *lagging}
@@ -236,3 +242,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="SeawallStoreFailing",severity="critical",job="shop",instance="a"}', value: 1}
           - {labels: '{alertname="SeawallStoreFailing",severity="critical",job="shop",instance="b"}', value: 1}
+
+  - name: every node is gone
+    interval: 1m
+    input_series:
+      - {series: 'store_up{job="shop",instance="a"}', values: 1 1 stale}
+      - {series: 'store_up{job="one-is-left",instance="a"}', values: 1 1 stale}
+      - {series: 'store_up{job="one-is-left",instance="b"}', values: 1x6}
+      - {series: 'store_up{job="restarts",instance="a"}', values: 1 1 stale 1x3}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: []}
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="SeawallGone",severity="critical",job="shop"}', value: 1}

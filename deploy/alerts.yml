@@ -159,6 +159,15 @@ groups:
             behind.
           runbook_url: docs/runbooks/backlog.md
 
+      - alert: SeawallQueuedWriteLag
+        expr: max by (job) (last_over_time(store_queued_oldest_seconds[3m])) > 600 / 2
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }}: queued writes have used over half of their service level"
+          description: A write that was accepted has waited {{ $value | humanizeDuration }}. Its dependency is failing or slow.
+          runbook_url: docs/runbooks/backlog.md
+
       - alert: SeawallConsumerLag
         expr: max by (job) (last_over_time(consumer_lag_max_seconds[3m])) > 600 / 2
         for: 1m
@@ -166,6 +175,15 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: messages have used over half of their service level"
           description: The oldest message that a consumer has yet to finish has waited {{ $value | humanizeDuration }}.
+          runbook_url: docs/runbooks/backlog.md
+
+      - alert: SeawallGone
+        expr: count by (job) (last_over_time(store_up[1h])) unless count by (job) (store_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }}: no node can be scraped"
+          description: Nothing may be settled or delivered, and the other alerts have no figures to go by.
           runbook_url: docs/runbooks/backlog.md
 
       - alert: SeawallStoreDown

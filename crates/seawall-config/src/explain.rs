@@ -8,7 +8,7 @@ use seawall::*;
 
 use crate::error::Place;
 use crate::yaml::{Node, Value};
-use crate::{CAMUNDA, Config, Endpoint, KeyPlace, show_duration};
+use crate::{CAMUNDA, Config, Endpoint, KeyPlace, Matcher, show_duration};
 
 const DEEPEST: usize = 8;
 
@@ -82,6 +82,7 @@ impl Written {
             Some(((place, variables), layer)) => {
                 format!("{layer}, line {}, from {}", place.line, variables.join(" and "))
             }
+            None if key == "deadline" || key.ends_with("slowCallDurationThreshold") => "follows the timeout".to_owned(),
             None => "built in".to_owned(),
         }
     }
@@ -91,6 +92,18 @@ type Values = Vec<(&'static str, String)>;
 
 fn or_none(duration: Option<Duration>) -> String {
     duration.map_or("none".to_owned(), show_duration)
+}
+
+/// What it looks at. The values that it expects could be secrets.
+fn tested(matcher: &Matcher) -> String {
+    let statuses = matcher.status.iter().map(|range| match range.start() == range.end() {
+        true => format!("status {}", range.start()),
+        false => format!("status {} to {}", range.start(), range.end()),
+    });
+    let headers = matcher.headers.iter().map(|(name, _)| format!("header {name}"));
+    let fields = matcher.json.iter().map(|(pointer, _)| format!("json {pointer}"));
+    let text = matcher.contains.iter().map(|_| "a text in the body".to_owned());
+    Vec::from_iter(statuses.chain(headers).chain(fields).chain(text)).join(", ")
 }
 
 fn connection(endpoint: &Endpoint) -> Values {
@@ -116,6 +129,7 @@ fn connection(endpoint: &Endpoint) -> Values {
                 .as_ref()
                 .map(|route| format!("{} {}", route.method.as_ref().map_or("*", |method| method.as_str()), route.path)),
         ),
+        ("when", endpoint.route.as_ref().filter(|route| route.when.conditions() > 0).map(|route| tested(&route.when))),
         ("headers", Some(headers).filter(|headers| !headers.is_empty())),
         ("auth", set(endpoint.oauth2.is_some())),
         ("tls", set(transport.roots.is_some() || transport.identity.is_some())),
@@ -198,11 +212,20 @@ fn writes(write: &WritePolicy, endpoint: Option<&Endpoint>) -> Values {
         ("dedupeWindow", or_none(write.dedupe_window)),
         ("settleTime", show_duration(write.settle_time)),
         ("reconcile", format!("{:?}", write.reconcile).to_lowercase()),
+    ];
+    if let Some(lookup) = endpoint.and_then(|endpoint| endpoint.lookup.as_ref()) {
+        values.extend([
+            ("reconcile.lookup", format!("{} /…", lookup.method)),
+            ("reconcile.applied", tested(&lookup.applied)),
+        ]);
+        values.push(("reconcile.notApplied", lookup.not_applied.as_ref().map_or("none".to_owned(), tested)));
+    }
+    values.extend([
         ("reconcile.giveUpAfter", show_duration(write.give_up_after)),
         ("async", write.may_queue.to_string()),
         ("deliverWithin", show_duration(write.deliver_within)),
         ("retention", show_duration(write.retention)),
-    ];
+    ]);
     values.extend(endpoint.into_iter().flat_map(|endpoint| {
         [
             ("storeResponse", endpoint.store_response.to_string()),

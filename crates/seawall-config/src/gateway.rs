@@ -64,3 +64,6 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
     text.parse().map_err(|_| "not an IP address and a port, such as 127.0.0.1:7400")
 }
+
+/// The login can be tried without end, so an operator's token must be too long to guess.
+pub const SHORTEST_TOKEN: usize = 16;

@@ -23,7 +23,7 @@ use secrecy::SecretString;
 pub use endpoint::{AnswerRule, Endpoint, Identity, KeyPlace, Lookup, Meaning, OAuth2, Proxy, Route, Transport};
 pub use error::{ConfigError, Problem};
 pub use explain::{Explained, Setting};
-pub use gateway::{ADMIN, Client, GatewaySettings, Operator, Tenants, parse_address};
+pub use gateway::{ADMIN, Client, GatewaySettings, Operator, SHORTEST_TOKEN, Tenants, parse_address};
 pub use matcher::{Expected, Matcher};
 pub use messaging::{CAMUNDA, Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
 pub use pattern::{PathPattern, Segment};

@@ -2,7 +2,8 @@
 //! accepts it, and a changed token ends it.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::{Mutex, RwLock};
@@ -69,6 +70,8 @@ pub(crate) struct Access {
     named: RwLock<Vec<Operator>>,
     /// The claims of tickets that this node has taken back.
     signed_out: Mutex<VecDeque<String>>,
+    started: Instant,
+    complained_in: AtomicU64,
 }
 
 impl Access {
@@ -76,7 +79,13 @@ impl Access {
         let token = admin_token.map(str::trim).filter(|token| !token.is_empty());
         let admin =
             token.map(|token| Operator { name: ADMIN.into(), may_act: true, token: token_digest(token.as_bytes()) });
-        Self { admin, named: RwLock::default(), signed_out: Mutex::default() }
+        Self {
+            admin,
+            named: RwLock::default(),
+            signed_out: Mutex::default(),
+            started: Instant::now(),
+            complained_in: AtomicU64::new(0),
+        }
     }
 
     pub fn set_operators(&self, operators: &[seawall_config::Operator]) {
@@ -94,7 +103,11 @@ impl Access {
 
     pub fn by_token(&self, token: &str) -> Option<Operator> {
         let digest = token_digest(token.trim().as_bytes());
-        self.find(|operator| operator.token == digest)
+        let (found, second) = (self.find(|operator| operator.token == digest), self.started.elapsed().as_secs() + 1);
+        if found.is_none() && self.complained_in.swap(second, Relaxed) != second {
+            tracing::warn!("a token that is no operator's was tried; this is said at most once a second");
+        }
+        found
     }
 
     pub fn by_ticket(&self, purpose: Purpose, ticket: &str, now: Timestamp) -> Option<Operator> {
@@ -127,7 +140,7 @@ impl Access {
             }
             Some(name)
                 if operator.name != ADMIN
-                    || name == "seawall"
+                    || name.eq_ignore_ascii_case("seawall")
                     || self.find(|other| other.name.eq_ignore_ascii_case(name)).is_some() =>
             {
                 Err(Failure::new(Code::Forbidden, format!("this token is not that of {name}; leave `by` out")))

@@ -1,12 +1,15 @@
 //! What operators can do, through the API or a page, and what each act leads to.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use seawall::write::{Attempt, Case, Category, Decision, Ledger, Status};
 use seawall::{Certainty, CircuitReport, Code, Failure, Text};
 use seawall_durable::{CircuitAction, CircuitOrder, ParkedKind, Subject};
 
 use crate::{Console, not_found};
+
+const LONGEST_ORDER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Act {
@@ -84,11 +87,14 @@ impl Console {
     }
 
     /// What would follow, or why it would be refused. For a write, the engine's own change is worked out and not stored.
-    pub(crate) fn foresee(&self, case: &Case, subject: &Subject, act: Act) -> Result<&'static str, Failure> {
-        let (decision, now) = (
-            Decision { case: case.id, seen_generation: None, by: Text::default(), note: Text::default() },
-            self.store.now(),
-        );
+    pub(crate) fn foresee(
+        &self,
+        (case, subject): &(Case, Subject),
+        act: Act,
+        seen_generation: Option<i64>,
+    ) -> Result<&'static str, Failure> {
+        let (decision, now) =
+            (Decision { case: case.id, seen_generation, by: Text::default(), note: Text::default() }, self.store.now());
         match (subject, act) {
             _ if case.resolution.is_some() => Err(conflict("this case is closed already")),
             (Subject::Write(write), Act::Applied | Act::NotApplied) => {
@@ -152,8 +158,10 @@ impl Console {
                 written(self.writes.resolve(write.id, &decision, act == Act::Applied).await?)
             }
             (Subject::Write(write), Act::Reconcile) => written(self.writes.reconcile_again(write.id, &decision).await?),
-            (_, Act::Reconcile) => return Err(conflict("this case is not about a write; replay it or discard it")),
-            // What has not been applied is still owed, and what has been needs no more tries.
+            (_, Act::Reconcile | Act::Applied) => {
+                return Err(conflict("this case is not about a write; replay it or discard it"));
+            }
+            // What has not been applied is still owed.
             _ => (self.store.release(&decision, matches!(act, Act::Replay | Act::NotApplied)).await?, subject),
         };
         tracing::info!(case_id = %case.id, by = decision.by.as_str(), action = act.name(), "an operator acted on a case");
@@ -172,9 +180,18 @@ impl Console {
             .map(seawall_config::parse_duration)
             .transpose()
             .map_err(|fault| Failure::invalid(format!("`for` is {fault}; write it like 30m")))?;
+        if lasts.is_some_and(|lasts| lasts.is_zero() || lasts > LONGEST_ORDER) {
+            return Err(Failure::invalid(
+                "`for` must be above 0 and at most 365d; leave it out for an order without an end",
+            ));
+        }
         let (circuit, at) = (self.find_circuit(name)?.name, self.store.now());
         let kind =
             serde_json::from_value(action.into()).map_err(|_| not_found("a circuit takes open, close and reset"))?;
+        if let Some(above) = self.inherited_order(name).filter(|_| kind == CircuitAction::Reset) {
+            let message = format!("the order to {} would still hold it; reset that first", above.circuit);
+            return Err(Failure::new(Code::Conflict, message));
+        }
         let until = lasts.filter(|_| kind != CircuitAction::Reset).map(|lasts| at + lasts);
         let order =
             CircuitOrder { circuit, action: kind, by: grounds.by.into(), reason: grounds.note.into(), at, until };

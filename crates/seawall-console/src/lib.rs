@@ -25,7 +25,7 @@ use http::StatusCode;
 use parking_lot::{Mutex, RwLock};
 use seawall::write::{Ledger, Writes};
 use seawall::{Code, Failure};
-use seawall_config::{Config, Explained};
+use seawall_config::{Config, Explained, SHORTEST_TOKEN};
 use seawall_durable::Store;
 
 pub use access::token_digest;
@@ -45,6 +45,13 @@ pub struct Console {
     is_loopback: bool,
     is_ready: AtomicBool,
 }
+
+/// An admin token that could be guessed, for a listener at this address.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} can be reached from other machines, so the admin token needs {SHORTEST_TOKEN} characters or more, as from `openssl rand -hex 16`"
+)]
+pub struct WeakToken(SocketAddr);
 
 type Shared = State<Arc<Console>>;
 
@@ -77,19 +84,23 @@ impl Console {
         config: &Config,
         address: SocketAddr,
         admin_token: Option<&str>,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>, WeakToken> {
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        if !is_loopback && admin_token.is_some_and(|token| (1..SHORTEST_TOKEN).contains(&token.trim().len())) {
+            return Err(WeakToken(address));
+        }
         let console = Arc::new(Self {
             writes: writes.clone(),
             store,
             access: Access::new(admin_token),
             policy: RwLock::default(),
             history: Mutex::default(),
-            is_loopback: address.ip().to_canonical().is_loopback(),
+            is_loopback,
             is_ready: AtomicBool::new(true),
         });
         console.set_policy(config);
         tokio::spawn(history::keep(Arc::downgrade(&console)));
-        console
+        Ok(console)
     }
 
     /// Takes on the operators of a policy that has been reloaded, and shows that one.

@@ -276,6 +276,11 @@ impl Collector for Figures {
             "Writes that wait for delivery, on all nodes",
             of_store(|backlog| backlog.queued),
         )?;
+        output.gauge(
+            "store_queued_oldest_seconds",
+            "The age of the oldest of them",
+            age(|backlog| backlog.oldest_queued),
+        )?;
         let open_cases = self
             .backlog
             .into_iter()

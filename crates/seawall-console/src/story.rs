@@ -1,5 +1,6 @@
 //! An entity's timeline: its writes' steps, its audit entries and the cases of what was parked for it.
 
+use seawall::write::Category;
 use seawall::{Entity, Failure};
 use seawall_durable::{AttemptFilter, Page, PageRequest};
 use serde_json::json;
@@ -44,7 +45,12 @@ impl Console {
         let mut steps =
             Vec::from_iter(self.store.audit_trail(entity, tenant, [page.after, next]).await?.iter().map(Step::from));
         for write in writes.iter().rev() {
-            let own = json!({"attemptId": write.id, "attemptStatus": write.status.as_str()});
+            let own = json!({
+                "attemptId": write.id,
+                "attemptStatus": write.status.as_str(),
+                "externalKey": write.detail.external_key,
+                "needsPerson": write.open_case().is_some_and(|case| case.category != Category::WorkPaused),
+            });
             steps.extend(
                 write
                     .detail

@@ -21,6 +21,8 @@ pub struct Backlog {
     pub unknown: i64,
     /// Writes that wait to be delivered.
     pub queued: i64,
+    /// When the oldest of them was accepted.
+    pub oldest_queued: Option<Timestamp>,
     /// Cases that wait for an operator, by their categories' numbers.
     pub open_cases: [i64; Category::ALL.len()],
     /// Events in the outbox.
@@ -64,6 +66,10 @@ impl Store {
         for status in [Status::Unknown, Status::Queued] {
             statement.push(WRITES_WITH, [status.as_str().into(), most.into()]).push(", ", []);
         }
+        statement.push(
+            "(SELECT min(created_at) FROM external_call_attempt WHERE status = ?), ",
+            [Status::Queued.as_str().into()],
+        );
         for category in Category::ALL {
             statement
                 .push("(SELECT count(*) FROM (SELECT 1 ", [])
@@ -82,6 +88,7 @@ impl Store {
         Ok(Backlog {
             unknown: row.integer()?,
             queued: row.integer()?,
+            oldest_queued: row.maybe_integer().map(Timestamp),
             open_cases: Category::ALL.map(|_| row.maybe_integer().unwrap_or(0)),
             events: row.integer()?,
             oldest_event: row.maybe_integer().map(Timestamp),

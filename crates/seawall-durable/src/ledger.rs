@@ -45,6 +45,10 @@ impl Ledger for Store {
         self.database.now()
     }
 
+    fn is_watching(&self) -> bool {
+        self.sends_webhooks.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool> {
         Box::pin(async move { self.committer.put(&attempt, self.write_webhooks(&attempt)?).await })
     }

@@ -1,10 +1,8 @@
 //! Events that tell an application of a case or a settled write. Each commits with what it tells of.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use seawall::Digester;
 use seawall::event::WEBHOOK;
-use seawall::write::{Attempt, Case, LedgerError};
+use seawall::write::{Attempt, Case, Ledger, LedgerError};
 use serde_json::{Value as Json, json};
 
 use crate::database::{Statement, Value};
@@ -54,7 +52,7 @@ fn with_case(mut payload: Json, case: &Case) -> Json {
 
 impl Store {
     pub(crate) fn write_webhooks(&self, attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
-        if attempt.news == Default::default() || !self.sends_webhooks.load(Relaxed) {
+        if attempt.news == Default::default() || !attempt.detail.is_watched {
             return Ok(Vec::new());
         }
         let write = json!({
@@ -86,7 +84,7 @@ impl Store {
     pub(crate) fn parked_webhook(&self, parked: &Parked, case: &Case) -> Option<Statement> {
         let is_about_one = matches!(parked.kind, ParkedKind::Event | ParkedKind::Message)
             && parked.entity.as_ref().is_some_and(|(kind, _)| kind == WEBHOOK);
-        (self.sends_webhooks.load(Relaxed) && !is_about_one).then(|| {
+        (self.is_watching() && !is_about_one).then(|| {
             let entity = parked.entity.as_ref().map(|(kind, id)| format!("{kind}/{id}"));
             let about = json!({"attemptId": null, "tenant": parked.tenant, "entity": entity, "correlationId": parked.correlation_id});
             let mut statement = event(CASE_OPENED, &case.id.to_string(), 0, with_case(about, case));

@@ -54,6 +54,9 @@ pub enum Error {
     /// The store cannot be read.
     #[error("the store cannot be used: {0}")]
     Ledger(#[from] LedgerError),
+    /// Its admin token could be guessed.
+    #[error(transparent)]
+    WeakToken(#[from] seawall_console::WeakToken),
     /// It would be open to anyone on the network.
     #[error(
         "{0} can be reached from other machines, so the policy must name who may call; add `gateway.clients`, or \
@@ -121,7 +124,7 @@ impl Gateway {
             &in_force.config,
             admin.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
             token.as_deref(),
-        );
+        )?;
         // A gateway delivers its own webhook, so that nobody needs a relay for that alone.
         let relay =
             if calls.is_some() { Relay::for_webhooks } else { Relay::start }(store.clone(), in_force.sinks(&writes));

@@ -114,6 +114,15 @@ pub struct Decision {
 }
 
 #[derive(Args)]
+pub struct Verdict {
+    #[arg(long, value_parser = ["applied", "not-applied"])]
+    pub outcome: String,
+    /// Refuse if the write has changed since `show` printed this generation
+    #[arg(long, value_name = "N")]
+    pub generation: Option<i64>,
+}
+
+#[derive(Args)]
 pub struct Order {
     pub circuit: String,
     #[arg(long)]
@@ -148,8 +157,8 @@ pub enum Fallout {
     Show { id: String },
     /// Say what became of a write. After not-applied it may be sent again
     Resolve {
-        #[arg(long, value_parser = ["applied", "not-applied"])]
-        outcome: String,
+        #[command(flatten)]
+        verdict: Verdict,
         #[command(flatten)]
         decision: Decision,
     },

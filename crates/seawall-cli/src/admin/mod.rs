@@ -39,9 +39,9 @@ pub async fn run(command: Admin) -> Done {
         }
         Admin::Circuits(Group { verb, connection }) => open(connection)?.circuits(verb.unwrap_or(Circuits::List)).await,
         Admin::Timeline { entity, tenant, connection } => {
-            let query = [("tenant", tenant.as_deref()), ("limit", Some("1000"))];
+            let query = [("entity", Some(entity.as_str())), ("tenant", tenant.as_deref()), ("limit", Some("1000"))];
             open(connection)?
-                .one_page(&["timeline", &entity], &query, show::TIMELINE, "Nothing is recorded for this entity.")
+                .one_page(&["timeline"], &query, show::TIMELINE, "Nothing is recorded for this entity.")
                 .await
         }
         Admin::Backlog(connection) => {
@@ -159,20 +159,13 @@ impl Errand {
     }
 
     /// One that is refused does not stop the others.
-    async fn decide(&self, verb: &str, outcome: Option<&str>, Decision { cases, note, by }: Decision) -> Done {
+    async fn decide(&self, verb: &str, verdict: Option<&Verdict>, Decision { cases, note, by }: Decision) -> Done {
+        let (outcome, generation) =
+            (verdict.map(|verdict| &verdict.outcome), verdict.and_then(|verdict| verdict.generation));
         let (mut decided, mut last_trouble) = (Vec::new(), None);
         for id in &cases {
-            let act = async {
-                // The API would take "applied" for "discard", which nobody should do by a slip.
-                if verb == "resolve" && self.api.get(&["fallout", id], &[]).await?["attemptId"].is_null() {
-                    return Err(Trouble(
-                        api::Exit::Refused,
-                        "it is not about a write; use `seawall dlq replay` or `discard`".to_owned(),
-                    ));
-                }
-                self.api.post(&["fallout", id, verb], &json!({"outcome": outcome, "note": note, "by": by})).await
-            };
-            match act.await {
+            let body = json!({"outcome": outcome, "note": note, "by": by, "generation": generation});
+            match self.api.post(&["fallout", id, verb], &body).await {
                 Ok(case) => decided.push(case),
                 Err(Trouble(exit, why)) => {
                     last_trouble
@@ -193,7 +186,7 @@ impl Errand {
         match verb {
             Fallout::List(filter) => self.cases(&filter, None, show::CASES).await,
             Fallout::Show { id } => self.case(&id).await,
-            Fallout::Resolve { outcome, decision } => self.decide("resolve", Some(&outcome), decision).await,
+            Fallout::Resolve { verdict, decision } => self.decide("resolve", Some(&verdict), decision).await,
             Fallout::Reconcile(decision) => self.decide("reconcile", None, decision).await,
         }
     }

@@ -79,6 +79,7 @@ pub const WRITE: Columns = &[
     ("Caller's key", "/key"),
     ("Key at the dependency", "/externalKey"),
     ("Correlation id", "/correlationId"),
+    ("Generation", "/generation"),
     ("Can be called not applied from", "/settlesAt"),
 ];
 pub const CASE: Columns = &[

@@ -33,6 +33,11 @@ fn lists_are_tables_for_people_and_the_apis_json_for_scripts() {
         "{table}"
     );
     assert!(seawall(&gateway, &format!("seawall fallout show {}", id_of(&case))).1.contains("Tried, unknown"));
+    let steps = json(&gateway, "seawall timeline 'order/a/../ü 1\u{202e}' --json");
+    assert_eq!(
+        (&steps["items"][0]["externalKey"], &steps["items"][0]["needsPerson"]),
+        (&case["evidence"]["externalKey"], &true.into())
+    );
 
     together(8, |thread| {
         (0..130).for_each(|number| {
@@ -54,19 +59,28 @@ fn lists_are_tables_for_people_and_the_apis_json_for_scripts() {
 #[test]
 fn the_exit_status_says_what_went_wrong() {
     let pay = Mock::new(|_| Act::Drop);
-    let gateway = serve(&pay, "");
+    let gateway = serve(&pay, "operations: {own: {match: GET /own, circuitBreaker: {minimumCalls: 5}}}");
     let [first, second] = ["1", "2"].map(|key| id_of(&lose_write(&gateway, "acme", key)).to_owned());
     let dead = Mock::dead(|_| Act::Drop);
     gateway.launch.replace_file("token", &format!("\u{feff}{ADMIN_TOKEN}\r\n"));
     for (line, status, words) in [
         (format!("seawall fallout resolve {first} --outcome not-applied --note n"), 1, "still be on its way"),
         (format!("seawall dlq discard {first} --note n"), 1, "about a write"),
+        (format!("seawall fallout resolve {first} --outcome applied --note n --generation 1"), 1, "has changed"),
+        (format!("seawall fallout resolve {first} --outcome applied --note n --by Seawall"), 4, "not that of"),
         (format!("seawall fallout resolve {first} --outcome applied"), 2, "--note"),
         (format!("seawall fallout resolve {first} --outcome applied --note n --by support"), 0, "support"),
         (format!("seawall fallout resolve {first} {second} --outcome applied --note n"), 1, "closed already"),
         (format!("seawall fallout show {second}"), 0, "resolved"),
         ("seawall circuits show nothing".to_owned(), 1, "no such circuit"),
         ("seawall circuits open pay --reason r --for 5".to_owned(), 2, "30m"),
+        ("seawall circuits open pay --reason r --for 0s".to_owned(), 2, "above 0"),
+        (
+            "seawall circuits open pay --reason whole && seawall circuits reset pay.own --reason r".to_owned(),
+            1,
+            "still hold",
+        ),
+        ("seawall circuits show pay.own".to_owned(), 0, "whole"),
         ("seawall attempts list --status LOST".to_owned(), 2, "UNKNOWN"),
         (format!("seawall circuits --admin {}", dead.address), 3, "gave no answer"),
         (format!("seawall circuits --admin {}", gateway.address), 3, "not Seawall's admin listener"),

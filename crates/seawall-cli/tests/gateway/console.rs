@@ -96,6 +96,7 @@ fn a_sign_in_needs_a_token_stays_on_the_site_and_ends_with_a_sign_out_or_the_tok
     gateway.reload(&(pay_policy(&pay, "") + &OPERATORS.replace("of-support", "that-is-new")));
     assert_eq!(staying.call("GET /").send().status, 401);
     assert!(!gateway.launch.log().contains("the-token"));
+    until("a wrong token is logged", || gateway.launch.log().contains("no operator's was tried"));
 }
 
 #[test]
@@ -124,6 +125,12 @@ fn only_an_acting_operator_acts_with_their_own_form_and_under_their_own_name() {
     assert_eq!(refused, [403; 8]);
     assert!(!support.call(&format!("GET /cases/{}", id_of(&case))).send().text().contains("name=\"act\""));
 
+    let current = format!("value=\"{}:{}\"", id_of(&case), case["evidence"]["generation"]);
+    for page in ["/cases".to_owned(), format!("/cases/{}", id_of(&case))] {
+        assert!(oncall.call(&format!("GET {page}")).send().text().contains(&current), "{page}");
+    }
+    let asked = oncall.call(&format!("GET /cases/confirm?act=applied&case={}:1", id_of(&case))).send().text();
+    assert!(asked.contains("has changed since you read it") && !asked.contains("name=\"note\""));
     let seen_earlier = format!("{}:1", id_of(&case));
     assert!(
         oncall
@@ -191,7 +198,8 @@ fn the_policy_page_says_where_each_value_is_from_and_has_no_secret() {
       auth: {oauth2: {tokenUrl: 'http://127.0.0.1:1/hush', clientId: hush, clientSecret: '${SECRET:-hush}'}}
       retry: {maxAttempts: '${TRIES}'}
       operations:
-        charge: {match: 'POST /charges/{id}', deadline: 9s, bulkhead: shared}
+        charge: {match: 'POST /charges/{id}', deadline: 9s, bulkhead: shared, when: {json: {/kind: hush}},
+          reconcile: {lookup: 'GET /hush/{key}', applied: {status: 200, contains: hush}}}
 camunda: {url: 'http://127.0.0.1:1', auth: {basic: {username: u, password: hush}}}";
     let gateway = Launch::new(BINARY, Kind::Sqlite, text).variable("TRIES", "2").start();
     let setting = |operation: &str, key: &str| {
@@ -202,6 +210,10 @@ camunda: {url: 'http://127.0.0.1:1', auth: {basic: {username: u, password: hush}
             .unwrap();
         format!("{}: {}", found["value"].as_str().unwrap(), found["origin"].as_str().unwrap())
     };
+    assert_eq!(
+        ["when", "reconcile.applied"].map(|key| setting("charge", key)),
+        ["json /kind: operation, line 12", "status 200, a text in the body: operation, line 13"]
+    );
     assert_eq!(
         ["match", "timeout", "deadline", "retry.maxAttempts", "retry.maxDelay", "bulkhead.maxConcurrentCalls"]
             .map(|key| setting("charge", key)),

@@ -20,6 +20,7 @@ on_both_stores! {
         assert_eq!(gateway.get(accepted.header("location").unwrap()).send().json()["status"], "QUEUED");
         assert_eq!([later(&gateway, "k").told(), gateway.post("/pay/x", "k").told()], ["202 unknown"; 2]);
         assert_eq!(later(&gateway, "k").body("other").told(), "422 IDEMPOTENCY_KEY_REUSED unknown");
+        until("its age shows", || gateway.metric("store_queued_oldest_seconds") >= Some(1.0));
         gateway.admin("POST /api/circuits/pay/reset").send();
         until("it has been tried", || gateway.record("k")["tries"][0]["result"] == "not-applied");
         pay.listen(None);

@@ -60,6 +60,7 @@ fn dead_letters() {
         .start();
     store.sql(&String::from_iter(["a", "b", "c"].map(|invoice| TestStore::events("invoice", invoice, 0..2))));
     until("three are parked", || relay.items("/api/fallout?state=open").len() == 3);
+    assert_eq!(relay.resolve(&relay.items("/api/fallout")[0], "applied").status, 409, "only `discard` deletes");
     mended.open();
     assert!(follow("dead-letters", &relay).contains("answered 404"));
     await_left(&store, 0);

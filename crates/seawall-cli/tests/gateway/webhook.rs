@@ -14,9 +14,9 @@ on_both_stores! {
     fn an_application_is_told_of_a_case_and_of_its_outcome_even_after_a_crash(kind: Kind) {
         let (pay, app) = (Mock::new(|_| Act::Drop), Mock::dead(|_| reply(204)));
         let mut gateway = Launch::new(BINARY, kind, &with_webhook(&pay, &app)).start();
-        let _relay_without_it = Launch::on(BINARY, &gateway.launch.store, "outbox: {}").as_relay().start();
+        let relay_without_it = Launch::on(BINARY, &gateway.launch.store, "outbox: {}").as_relay().start();
         let case = lose_write(&gateway, "acme", "k");
-        gateway.resolve(&case, "applied");
+        assert_eq!(relay_without_it.resolve(&case, "applied").status, 200);
         gateway.launch.store.sql("DELETE FROM seawall_lease");
         gateway.restart();
         app.listen(None);

@@ -4,10 +4,7 @@ use secrecy::ExposeSecret;
 
 use super::named;
 use crate::field::Field;
-use crate::{ADMIN, Operator};
-
-/// The login can be tried without end, so a token must be too long to guess.
-const SHORTEST_TOKEN: usize = 16;
+use crate::{ADMIN, Operator, SHORTEST_TOKEN};
 
 pub(super) fn section(section: Option<Field<'_>>) -> Vec<Operator> {
     let mut operators = Vec::<Operator>::new();

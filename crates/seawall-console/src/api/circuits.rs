@@ -4,6 +4,7 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use seawall::CircuitReport;
+use seawall::write::Ledger;
 use seawall_durable::{CircuitAction, CircuitOrder};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,6 +12,7 @@ use utoipa::ToSchema;
 use super::{Answer, List, list, ok};
 use crate::acts::Grounds;
 use crate::guard::Visit;
+use crate::history::dependency_of;
 use crate::input::{json_body, reason};
 use crate::view::Time;
 use crate::{Console, Shared};
@@ -40,6 +42,7 @@ pub(crate) struct Circuit {
     pub state: &'static str,
     /// An operator's order holds, on every node.
     pub forced: bool,
+    /// The order that holds, which may be its dependency's, or else its latest.
     pub last_order: Option<Order>,
     /// For one circuit: its last 1,000, latest first.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,8 +50,16 @@ pub(crate) struct Circuit {
 }
 
 impl Console {
+    /// The order to its dependency, if this is an operation's own circuit and that order holds.
+    pub(crate) fn inherited_order(&self, circuit: &str) -> Option<CircuitOrder> {
+        let dependency = Some(dependency_of(circuit)).filter(|&dependency| dependency != circuit)?;
+        self.store.latest_circuit_order(dependency).filter(|order| order.forces(self.store.now()).is_some())
+    }
+
     pub(crate) fn circuit(&self, report: CircuitReport) -> Circuit {
-        let last_order = self.store.latest_circuit_order(&report.name).map(Order::from);
+        let own = self.store.latest_circuit_order(&report.name);
+        let holds = own.as_ref().is_some_and(|order| order.forces(self.store.now()).is_some());
+        let last_order = self.inherited_order(&report.name).filter(|_| !holds).or(own).map(Order::from);
         Circuit {
             name: report.name,
             state: report.state.as_str(),

@@ -105,5 +105,6 @@ pub(crate) fn routes() -> Router<Arc<Console>> {
     router
         // An entity's own slash need not be encoded, which OpenAPI has no way to say.
         .route("/api/timeline/{entity}/{*rest}", get(writes::get_timeline))
+        .route("/api/timeline", get(writes::get_timeline))
         .route("/api/openapi.json", get(async move || ok(&api)))
 }

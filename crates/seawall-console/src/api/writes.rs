@@ -46,10 +46,10 @@ pub(super) async fn get_write(State(console): Shared, Path(id): Path<String>) ->
     responses((status = OK, description = "A page.", body = List<Step>))
 )]
 pub(super) async fn get_timeline(State(console): Shared, uri: Uri) -> Answer {
-    let query = Query::parse(&uri, &["tenant", "limit", "cursor", "next"])?;
-    let entity = percent_decode_str(uri.path().strip_prefix("/api/timeline/").unwrap_or_default())
-        .decode_utf8_lossy()
-        .parse()?;
+    let query = Query::parse(&uri, &["entity", "tenant", "limit", "cursor", "next"])?;
+    let in_path =
+        uri.path().strip_prefix("/api/timeline/").map(|entity| percent_decode_str(entity).decode_utf8_lossy());
+    let entity = in_path.as_deref().or(query.get("entity")).unwrap_or_default().parse()?;
     let page = console.timeline(&entity, query.get("tenant"), query.page()?).await?;
     list(page.items, page.next)
 }

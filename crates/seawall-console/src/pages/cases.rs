@@ -79,6 +79,6 @@ struct OneCase {
 pub(super) async fn one(State(console): Shared, Extension(visit): Visitor, Path(id): Path<String>) -> Shown {
     let found = console.find_case(&id).await?;
     let suited = Act::ALL.into_iter().filter(|act| act.is_for_parked() == found.0.category.is_parked());
-    let acts = suited.map(|act| (act, console.foresee(&found.0, &found.1, act).err())).collect();
+    let acts = suited.map(|act| (act, console.foresee(&found, act, None).err())).collect();
     show(&OneCase { page: Frame::new(&console, visit), case: Case::from(&found), acts })
 }

@@ -41,7 +41,7 @@ impl Groups {
 
 impl Case {
     /// Its id and what has been seen of its write, so that a page that has gone stale changes nothing.
-    fn as_seen(&self) -> String {
+    pub(super) fn as_seen(&self) -> String {
         match &self.evidence {
             Evidence::Write(write) => format!("{}:{}", self.id, write.generation),
             Evidence::Parked { .. } => self.id.to_string(),
@@ -58,13 +58,20 @@ struct Confirm {
     is_done: bool,
 }
 
-fn asked(visit: &Visit) -> Result<(Act, Vec<&str>), Failure> {
+/// A case's id, and the generation of its write that the page showed.
+type Seen<'a> = (&'a str, Option<i64>);
+
+fn seen(text: &str) -> Seen<'_> {
+    text.split_once(':').map_or((text, None), |(id, generation)| (id, generation.parse().ok()))
+}
+
+fn asked(visit: &Visit) -> Result<(Act, Vec<Seen<'_>>), Failure> {
     visit.operator()?.check_may_act()?;
     let act = Act::ALL
         .into_iter()
         .find(|act| Some(act.name()) == visit.form.get("act"))
         .ok_or(Failure::invalid("that is nothing that can be done to a case"))?;
-    match Vec::from_iter(visit.form.all("case")) {
+    match Vec::from_iter(visit.form.all("case").map(seen)) {
         cases if (1..=MOST_AT_ONCE).contains(&cases.len()) => Ok((act, cases)),
         _ => Err(Failure::invalid(format!("go back and tick 1 to {MOST_AT_ONCE} cases"))),
     }
@@ -72,9 +79,9 @@ fn asked(visit: &Visit) -> Result<(Act, Vec<&str>), Failure> {
 
 pub(super) async fn ask(State(console): Shared, Extension(visit): Visitor) -> Shown {
     let ((act, ids), mut groups) = (asked(&visit)?, Groups::default());
-    for id in ids {
+    for (id, generation) in ids {
         let found = console.find_case(id).await?;
-        groups.add(Case::from(&found), console.foresee(&found.0, &found.1, act));
+        groups.add(Case::from(&found), console.foresee(&found, act, generation));
     }
     show(&Confirm { page: Frame::new(&console, visit), act, groups, is_done: false })
 }
@@ -84,13 +91,12 @@ pub(super) async fn act(State(console): Shared, Extension(visit): Visitor) -> Sh
     let by = console.access.actor(visit.operator()?, visit.form.get("by"))?;
     let note = reason("note", visit.form.get("note"), (act == Act::Reconcile).then_some("no reason given"))?;
     // All are read first, so that an error page always means that nothing was done.
-    for seen in &cases {
-        let (id, generation) = seen.split_once(':').unwrap_or((seen, ""));
-        found.push((console.find_case(id).await?, generation.parse().ok()));
+    for &(id, generation) in &cases {
+        found.push((console.find_case(id).await?, generation));
     }
     for (found, generation) in found {
         let (before, grounds) = (Case::from(&found), Grounds { by: by.clone(), note: note.clone(), generation });
-        let done = match console.foresee(&found.0, &found.1, act) {
+        let done = match console.foresee(&found, act, generation) {
             Ok(_) => console.act(found, act, grounds).await,
             Err(refusal) => Err(refusal),
         };

@@ -97,8 +97,11 @@ fn store_alarms(backlog: &Backlog, now: Timestamp) -> Vec<Alarm> {
         detail: words::category(category).1.to_owned(),
         place: format!("/cases?category={}", category.as_str()),
     });
-    let waits =
-        [("An event has been in the outbox", backlog.oldest_event), ("A job has been due", backlog.overdue_job)];
+    let waits = [
+        ("An event has been in the outbox", backlog.oldest_event),
+        ("A job has been due", backlog.overdue_job),
+        ("A write has been queued", backlog.oldest_queued),
+    ];
     let of_waits = waits.into_iter().filter_map(|(what, since)| {
         let waited = since.map(|since| now - since).filter(|&waited| waited >= LONG_WAIT)?;
         let detail = "Its receiver may be down, or nothing may be running to take it.".to_owned();

@@ -118,7 +118,8 @@ async fn a_consumer_that_is_held_up_shows_its_lag_and_stays_in_its_group() {
     let (release, consumer) = (shop.db.hold("BEGIN; LOCK noted"), consume(&shop, &topic));
     until("the lag shows", || lag(&shop, &topic).is_some_and(|lag| lag.messages == 100 && lag.age > ms(0)));
     let writes = Writes::new(Arc::new(Engine::new(&Default::default()).unwrap()), shop.store.clone());
-    let console = Console::start(&writes, shop.store.clone(), &Default::default(), ([127, 0, 0, 1], 0).into(), None);
+    let console =
+        Console::start(&writes, shop.store.clone(), &Default::default(), ([127, 0, 0, 1], 0).into(), None).unwrap();
     let scrape = http::Request::get("/metrics").header("host", "localhost").body(String::new()).unwrap();
     let metrics =
         axum::body::to_bytes(console.router().oneshot(scrape).await.unwrap().into_body(), 1 << 20).await.unwrap();

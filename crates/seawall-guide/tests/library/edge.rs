@@ -182,13 +182,17 @@ async fn a_degraded_answer_says_so() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_service_can_mount_the_console_under_a_path_of_its_own() {
     let (shop, config) = (Shop::<sqlx::Sqlite>::new(seawall_testbed::Kind::Sqlite).await, Default::default());
-    let console = seawall_console::Console::start(
-        &shop.writes(&config),
-        shop.store.clone(),
-        &config,
-        ([127, 0, 0, 1], 0).into(),
-        Some("token"),
-    );
+    let start = |ip: [u8; 4]| {
+        seawall_console::Console::start(
+            &shop.writes(&config),
+            shop.store.clone(),
+            &config,
+            (ip, 0).into(),
+            Some("token"),
+        )
+    };
+    assert!(start([0; 4]).err().unwrap().to_string().contains("16 characters"));
+    let console = start([127, 0, 0, 1]).unwrap();
     let (link, routes) = (console.sign_in_link().unwrap(), Router::new().nest("/ops", console.router()));
     let get = async |path: &str, cookie: &str| {
         routes

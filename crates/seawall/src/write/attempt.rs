@@ -147,6 +147,9 @@ pub struct Detail {
     /// Its request was stored for the background.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_request: bool,
+    /// A process that [watches](super::Ledger::is_watching) has stored it, so every process tells its news.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
     /// What was asked, in a few words for operators.
     pub summary: Text,
     /// The facts about the request that a lookup needs, by name.

@@ -42,6 +42,11 @@ pub trait Ledger: Send + Sync + 'static {
     /// The time on the store's clock.
     fn now(&self) -> Timestamp;
 
+    /// Whether this process tells an application of its records' [`Attempt::news`].
+    fn is_watching(&self) -> bool {
+        false
+    }
+
     /// Stores `attempt` if it directly follows what is stored: generation 1 needs its id and its twin to be free, and
     /// any other needs the record to have its `created_at` and be one generation behind. `true` means that the change is on disk.
     fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool>;

@@ -20,7 +20,8 @@ pub(super) type Stored = Result<Option<Arc<Attempt>>, LedgerError>;
 
 impl Writes {
     /// Stores `next` in place of `current`, unless something else has changed the record first.
-    pub(super) async fn store(&self, current: &Attempt, next: Attempt) -> Stored {
+    pub(super) async fn store(&self, current: &Attempt, mut next: Attempt) -> Stored {
+        next.detail.is_watched = current.detail.is_watched || self.ledger.is_watching();
         // A case that has become graver counts again, or no alert on its severity would see it.
         let is_new = |case: &Case| {
             current

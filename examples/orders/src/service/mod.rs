@@ -97,7 +97,7 @@ async fn serve<DB: Db>(settings: &Settings, partners: &str, url: &str, location:
 
     let given_token = std::env::var("SEAWALL_ADMIN_TOKEN").ok().filter(|token| !token.is_empty());
     let token = given_token.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-    let console = Console::start(&writes, store.clone(), &config, settings.admin, Some(&token));
+    let console = Console::start(&writes, store.clone(), &config, settings.admin, Some(&token))?;
     let (routes, mut terminate) = (api::routes(app, &config)?, signal(SignalKind::terminate())?);
     println!("The API is at http://{} and the console at http://{}", callers.local_addr()?, operators.local_addr()?);
     if given_token.is_none() {
