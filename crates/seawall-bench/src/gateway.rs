@@ -23,7 +23,7 @@ pub fn reads() {
     let dependency = Server::dependency();
     let seawall = before(&dependency, &TestStore::new(Kind::Sqlite), "");
     let idle = memory_mb(&seawall.process, "VmRSS");
-    let (haproxy, nginx) = (Server::haproxy_before(&dependency), Server::nginx_before(&dependency));
+    let (haproxy, nginx) = (Server::haproxy_before(dependency.address), Server::nginx_before(&dependency));
     let contenders =
         [(seawall.address, &seawall.process), (haproxy.address, &haproxy.process), (nginx.address, &nginx.process)];
     println!("{:<40}{:>16}{:>16}{:>16}", "µs of CPU a request (requests a second)", "Seawall", "HAProxy", "nginx");

@@ -63,12 +63,11 @@ impl Server {
         )
     }
 
-    pub fn haproxy_before(dependency: &Self) -> Self {
+    pub fn haproxy_before(dependency: SocketAddr) -> Self {
         let settings = format!(
             "global\n nbthread 1\n maxconn 2000\ndefaults\n mode http\n timeout connect 2s\n timeout client 30s\n timeout server 10s\n \
              retries 2\n retry-on all-retryable-errors\n http-reuse always\nlisten pay\n bind ADDRESS\n \
-             http-request set-path %[path,bytes(4)]\n server one {}\n",
-            dependency.address
+             http-request set-path %[path,bytes(4)]\n server one {dependency}\n"
         );
         Self::start("haproxy", &["-f", "settings"], &settings)
     }

@@ -5,6 +5,7 @@ mod commands;
 mod engine;
 mod gateway;
 mod load;
+mod overload;
 mod relay;
 mod scale;
 mod workers;
@@ -19,10 +20,11 @@ use seawall_testbed::{Authority, Broker, Cluster, Kind, RedisServer, TestStore};
 use tokio::runtime::Runtime;
 
 const ROUNDS: usize = 3;
-const BENCHES: [(&str, fn()); 12] = [
+const BENCHES: [(&str, fn()); 13] = [
     ("engine", engine::run),
     ("reads", gateway::reads),
     ("writes", gateway::writes),
+    ("overload", overload::run),
     ("scale", scale::records),
     ("console", scale::console),
     ("backlog", scale::backlog),

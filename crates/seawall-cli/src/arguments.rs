@@ -25,8 +25,8 @@ pub enum Command {
     },
     /// Write a starter policy file
     Init(PolicyFile),
-    /// Test a policy file. Exits 0 if it is usable and 1 if not
-    Check(PolicyFile),
+    /// Review a policy file, or those of a call chain. Exits 0 if they are usable and 1 if not
+    Check(Check),
     /// Run the gateway
     Serve(Serve),
     /// Deliver the events in the outbox to Kafka or to HTTP dependencies
@@ -58,6 +58,28 @@ pub struct PolicyFile {
 impl PolicyFile {
     pub fn path(&self) -> &Path {
         self.file.as_ref().unwrap_or(&self.config)
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The policy file. For a call chain give each service's, outermost first
+    #[arg(long, short, env = "SEAWALL_CONFIG", value_name = "FILE", default_value = "seawall.yaml", num_args = 1..)]
+    config: Vec<PathBuf>,
+    /// The same as --config
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Exit 1 for a warning too
+    #[arg(long)]
+    pub strict: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Check {
+    pub fn paths(&self) -> &[PathBuf] {
+        if self.files.is_empty() { &self.config } else { &self.files }
     }
 }
 

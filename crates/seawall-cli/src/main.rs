@@ -2,6 +2,7 @@
 
 mod admin;
 mod arguments;
+mod check;
 mod logging;
 mod signals;
 
@@ -54,7 +55,7 @@ async fn run(command: Command) -> Done {
             serve(service, Options { listen, workers, drain_delay, ..Default::default() }).await
         }
         Command::Relay(service) => serve(service, Options { role: Role::Relay, ..Default::default() }).await,
-        Command::Check(file) => check(file.path()),
+        Command::Check(files) => check::run(&files),
         Command::Init(file) => init(file.path()),
         Command::Migrate { store, file } => migrate(store, file.path()).await,
         Command::Demo { stay } => demo(stay).await,
@@ -77,29 +78,6 @@ async fn serve(service: Service, options: Options) -> Done {
         gateway.reload().await;
     }
     gateway.shut_down().await;
-    Ok(())
-}
-
-fn check(path: &Path) -> Done {
-    let config = Config::load(path, Purpose::General).map_err(|error| format!("{error:#}"))?;
-    let mut dependencies = config.policy.dependencies;
-    let endpoints = dependencies.remove(seawall::ENDPOINTS);
-    let count = dependencies.len();
-    writeln!(
-        stdout(),
-        "{} is usable: {count} {}",
-        path.display(),
-        if count == 1 { "dependency" } else { "dependencies" }
-    )?;
-    for (name, dependency) in &dependencies {
-        let declared = dependency.operations.iter().filter(|(name, _)| seawall_config::is_declared(name));
-        let operations =
-            Vec::from_iter(declared.map(|(name, operation)| format!("{name} ({})", operation.effect.as_str())));
-        writeln!(stdout(), "  {name}{}{}", if operations.is_empty() { "" } else { ": " }, operations.join(", "))?;
-    }
-    if let Some(endpoints) = endpoints {
-        writeln!(stdout(), "Endpoints: {}", Vec::from_iter(endpoints.operations.into_keys()).join(", "))?;
-    }
     Ok(())
 }
 

@@ -6,11 +6,7 @@ use std::time::Duration;
 
 use seawall::*;
 
-use crate::error::Place;
-use crate::yaml::{Node, Value};
-use crate::{CAMUNDA, Config, Endpoint, KeyPlace, Matcher, show_duration};
-
-const DEEPEST: usize = 8;
+use crate::{Config, Endpoint, KeyPlace, Matcher, show_duration};
 
 /// One operation's settings.
 #[derive(Clone, Debug)]
@@ -32,60 +28,6 @@ pub struct Setting {
     pub value: String,
     /// As in `defaults, line 4, from ${TRIES}`, or `built in`.
     pub origin: String,
-}
-
-/// Where each key of the file stands, by its path, and the variables that its value draws on.
-#[derive(Debug, Default)]
-pub(crate) struct Written(HashMap<String, (Place, Vec<String>)>);
-
-impl Written {
-    pub fn of(root: &Node) -> Self {
-        let mut written = Self::default();
-        written.add("", root, 0);
-        written
-    }
-
-    fn add(&mut self, path: &str, node: &Node, depth: usize) {
-        let Value::Map(entries) = &node.value else { return };
-        for entry in entries.iter().filter(|_| depth < DEEPEST) {
-            let path = format!("{path}.{}", entry.key);
-            let text = if let Value::Scalar { text, .. } = &entry.node.value {
-                text.replace("$${", "")
-            } else {
-                String::new()
-            };
-            // What follows a variable's name is its default, which may be a secret.
-            let variables = text
-                .split("${")
-                .skip(1)
-                .filter_map(|rest| rest.split([':', '}']).next())
-                .map(|name| format!("${{{name}}}"))
-                .collect();
-            self.add(&path, &entry.node, depth + 1);
-            self.0.insert(path, (entry.place, variables));
-        }
-    }
-
-    /// The innermost of `layers` that has the key.
-    fn origin(&self, layers: &[(&str, String)], key: &str) -> String {
-        let spellings = [key.to_owned(), key.replace("maxConcurrentCalls", "maxConcurrent")];
-        // A named bulkhead's keys stand directly under its name.
-        let spellings = spellings.map(|key| {
-            if layers.iter().any(|(layer, _)| *layer == "bulkheads") { key.replace("bulkhead.", "") } else { key }
-        });
-        let found = layers.iter().find_map(|(layer, path)| {
-            spellings.iter().find_map(|key| self.0.get(&format!("{path}.{key}"))).zip(Some(layer))
-        });
-        let camunda = self.0.get(&format!(".{CAMUNDA}")).map(|(place, _)| place);
-        match found.filter(|((place, _), _)| Some(place) != camunda) {
-            Some(((place, variables), layer)) if variables.is_empty() => format!("{layer}, line {}", place.line),
-            Some(((place, variables), layer)) => {
-                format!("{layer}, line {}, from {}", place.line, variables.join(" and "))
-            }
-            None if key == "deadline" || key.ends_with("slowCallDurationThreshold") => "follows the timeout".to_owned(),
-            None => "built in".to_owned(),
-        }
-    }
 }
 
 type Values = Vec<(&'static str, String)>;
@@ -166,7 +108,11 @@ fn calls(policy: &OperationPolicy) -> Values {
         ),
     ];
     if policy.effect == Effect::Read {
-        values.extend([("critical", policy.critical.to_string()), ("fallback", fallback)]);
+        let hedge = policy.hedge.map_or("none".to_owned(), |hedge| match hedge {
+            Hedge::After(wait) => format!("after {}", show_duration(wait)),
+            Hedge::Percentile(percent) => format!("after p{percent}"),
+        });
+        values.extend([("hedge", hedge), ("critical", policy.critical.to_string()), ("fallback", fallback)]);
     }
     values
 }
@@ -190,6 +136,7 @@ fn circuit(breaker: Option<BreakerPolicy>) -> Values {
 fn bulkhead(policy: BulkheadPolicy) -> Values {
     vec![
         ("bulkhead.maxConcurrentCalls", policy.max_concurrent.to_string()),
+        ("bulkhead.adaptive", policy.adaptive.to_string()),
         ("bulkhead.queueSize", policy.queue_size.to_string()),
         ("bulkhead.maxWaitDuration", policy.max_wait.map_or("the deadline".to_owned(), show_duration)),
     ]
@@ -253,20 +200,6 @@ impl Config {
         operations.map(explained).collect()
     }
 
-    fn layers(&self, dependency: &str, operation: &str) -> Vec<(&'static str, String)> {
-        let own = match dependency {
-            ENDPOINTS => return vec![("endpoint", format!(".resilience.endpoints.{operation}"))],
-            CAMUNDA if self.written.0.contains_key(".camunda") => ".camunda".to_owned(),
-            _ => format!(".resilience.dependencies.{dependency}"),
-        };
-        let inherits = own != ".camunda" && self.written.0.contains_key(&own);
-        let defaults = inherits.then(|| ("defaults", ".resilience.defaults".to_owned()));
-        [("operation", format!("{own}.operations.{operation}")), ("dependency", own)]
-            .into_iter()
-            .chain(defaults)
-            .collect()
-    }
-
     fn settings(&self, dependency: &str, name: &str, endpoint: Option<&Endpoint>) -> Vec<Setting> {
         let Some((shared, own)) =
             self.policy.dependencies.get(dependency).and_then(|shared| Some((shared, shared.operations.get(name)?)))
@@ -286,11 +219,7 @@ impl Config {
         } else {
             add(&layers, endpoint.map(connection).unwrap_or_default());
             add(&layers, calls(own));
-            let breaker = match own.breaker {
-                BreakerChoice::Own(breaker) => Some(breaker),
-                BreakerChoice::Off => None,
-                _ => shared.breaker,
-            };
+            let breaker = shared.breaker_of(own);
             add(&layers, circuit(breaker));
             add(
                 &layers,

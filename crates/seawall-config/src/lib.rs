@@ -9,9 +9,11 @@ mod matcher;
 mod messaging;
 mod pattern;
 mod read;
+mod review;
 mod source;
 mod template;
 mod units;
+mod written;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -27,6 +29,7 @@ pub use gateway::{ADMIN, Client, GatewaySettings, Operator, SHORTEST_TOKEN, Tena
 pub use matcher::{Expected, Matcher};
 pub use messaging::{CAMUNDA, Destination, KAFKA, KafkaSettings, REDIS, REDIS_OPERATION};
 pub use pattern::{PathPattern, Segment};
+pub use review::{Cost, Warning};
 pub use template::{Escape, Placeholder, Template};
 pub use units::{parse_duration, show_duration};
 
@@ -70,7 +73,7 @@ pub struct Config {
     pub redis: Option<SecretString>,
     /// The other files that it draws on, such as secrets and certificates.
     pub files: Vec<PathBuf>,
-    written: explain::Written,
+    written: written::Written,
 }
 
 /// The text of a policy file, for [`Config::parse`].
@@ -96,7 +99,7 @@ impl Config {
         let source = source::Source::new(path, variables);
         let mut config = read::file(field::Field::root(&source, &root), purpose);
         let (problems, files) = source.finish();
-        (config.files, config.written) = (files, explain::Written::of(&root));
+        (config.files, config.written) = (files, written::Written::of(&root));
         if problems.is_empty() { Ok(config) } else { Err(ConfigError::new(path, text, problems)) }
     }
 }

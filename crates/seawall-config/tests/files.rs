@@ -93,7 +93,7 @@ fn a_dependency_with_nothing_but_a_url_has_the_safe_defaults() {
     assert_eq!(pay.breaker, Some(breaker));
     assert_eq!(
         pay.bulkhead,
-        BulkheadChoice::Own(BulkheadPolicy { max_concurrent: 100, queue_size: 0, max_wait: None })
+        BulkheadChoice::Own(BulkheadPolicy { max_concurrent: 100, queue_size: 0, max_wait: None, adaptive: false })
     );
     let write = write.write;
     assert_eq!((write.requires_key, write.requires_reconciliation, write.dedupe_window), (true, true, None));
@@ -122,7 +122,12 @@ fn each_layer_overrides_the_one_above_it_key_by_key() {
     assert_eq!(charge.breaker, BreakerChoice::Own(BreakerPolicy { minimum_calls: 5, ..shared }));
     assert_eq!(
         pay.bulkhead,
-        BulkheadChoice::Own(BulkheadPolicy { max_concurrent: 25, queue_size: 25, max_wait: Some(seconds(1)) })
+        BulkheadChoice::Own(BulkheadPolicy {
+            max_concurrent: 25,
+            queue_size: 25,
+            max_wait: Some(seconds(1)),
+            adaptive: false
+        })
     );
     assert_eq!((&charge.bulkhead, &methods.bulkhead), (&Some(BulkheadChoice::Named("orders".into())), &None));
     assert_eq!((pay.rate_limits.len(), pay.rate_limits[0].limit, charge.rate_limits.len()), (1, 600, 0));

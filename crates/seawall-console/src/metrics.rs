@@ -51,6 +51,8 @@ const RETRY_DENIALS: [(Count, &str); 5] = [
     (Count::RetryDeniedUnsafe, "unsafe"),
     (Count::RetryDeniedAlreadyRetried, "already_retried"),
 ];
+const HEDGES: [(Count, &str); 3] =
+    [(Count::HedgeWon, "won"), (Count::HedgeLost, "lost"), (Count::HedgeDenied, "denied")];
 const KEY_OUTCOMES: [(Count, &str); 5] = [
     (Count::KeyClaimed, "claimed"),
     (Count::KeyReplayed, "replayed"),
@@ -58,7 +60,7 @@ const KEY_OUTCOMES: [(Count, &str); 5] = [
     (Count::KeyUnknown, "unknown"),
     (Count::KeyReused, "reused"),
 ];
-const PER_OPERATION: [PerOperation; 8] = [
+const PER_OPERATION: [PerOperation; 9] = [
     counter("external_call", "Calls, by how they ended", "outcome", &Count::ENDINGS),
     counter("external_call_timeout", "Tries that ran out of time", "", &[(Count::Timeout, "")]),
     counter("external_call_slow", "Tries that were slow", "", &[(Count::Slow, "")]),
@@ -71,6 +73,10 @@ const PER_OPERATION: [PerOperation; 8] = [
     PerOperation {
         applies: is_write,
         ..counter("idempotency", "What became of idempotency keys", "outcome", &KEY_OUTCOMES)
+    },
+    PerOperation {
+        applies: |operation| operation.policy().hedge.is_some(),
+        ..counter("hedge", "Slow reads that were due a second try", "outcome", &HEDGES)
     },
     PerOperation {
         applies: |operation| operation.policy().fallback.is_some(),

@@ -14,8 +14,8 @@ use crate::limiter::Limiter;
 use crate::retry_budget::RetryBudget;
 use crate::stats::{RateLimitRefusal, RateLimitRefusals, Timing};
 use crate::{
-    BreakerChoice, BreakerPolicy, BulkheadChoice, BulkheadPolicy, DependencyPolicy, Effect, Handle, Moment, Operation,
-    OperationPolicy, Policy, RateLimit, Reconcile, RetryPolicy, SharedLimiter,
+    BreakerChoice, BreakerPolicy, BulkheadChoice, BulkheadPolicy, DependencyPolicy, ENDPOINTS, Effect, Handle, Moment,
+    Operation, OperationPolicy, Policy, RateLimit, Reconcile, RetryPolicy, SharedLimiter,
 };
 
 /// What a write's name is followed by in the name of its lookups.
@@ -36,6 +36,12 @@ pub enum PolicyError {
     /// A fallback is set on a write, an idempotent call or a critical read.
     #[error("{0} has a fallback, which only a read that is not critical may have")]
     FallbackNotAllowed(String),
+    /// A hedge is set on a write or an idempotent call.
+    #[error("{0} has a hedge, which only a read may have")]
+    HedgeNotAllowed(String),
+    /// An endpoint's bulkhead is adaptive.
+    #[error("the endpoint {0} has an adaptive bulkhead, which only a dependency may have")]
+    CannotAdapt(String),
 }
 
 /// Named bulkheads have names of their own, which may be a dependency's too.
@@ -208,6 +214,12 @@ fn validate(policy: &Policy) -> Result<(), PolicyError> {
             if operation.fallback.is_some() && !operation.allows_fallback() {
                 return Err(PolicyError::FallbackNotAllowed(format!("{dependency}.{name}")));
             }
+            if operation.hedge.is_some() && operation.effect != Effect::Read {
+                return Err(PolicyError::HedgeNotAllowed(format!("{dependency}.{name}")));
+            }
+            if dependency == ENDPOINTS && policy.bulkhead_of(settings, operation).is_some_and(|limit| limit.adaptive) {
+                return Err(PolicyError::CannotAdapt(name.clone()));
+            }
         }
     }
     Ok(())
@@ -307,6 +319,7 @@ impl Builder<'_> {
             limiters,
             shared_limiter,
             lookups: None,
+            latencies: Default::default(),
             retry_budget: carry(&self.old.retry_budgets, budgets, dependency.to_owned(), Option::unwrap_or_default),
             stats: predecessor.map(|operation| operation.stats.clone()).unwrap_or_default(),
             rate_limit_refusals: self.engine.rate_limit_refusals.clone(),

@@ -49,6 +49,7 @@ mod fallback;
 mod gate;
 mod guard;
 mod handle;
+mod hedge;
 mod limiter;
 mod operation;
 mod policy;

@@ -7,6 +7,7 @@ use crate::breaker::CircuitState;
 use crate::bulkhead::{Bulkhead, OwnedPermit};
 use crate::circuit::Circuit;
 use crate::clock::Clock;
+use crate::hedge::Latencies;
 use crate::limiter::{self, Limiter, Subject};
 use crate::report::Ending;
 use crate::retry_budget::RetryBudget;
@@ -29,6 +30,7 @@ pub struct Operation {
     pub(crate) shared_limiter: Option<Arc<dyn SharedLimiter>>,
     /// For a write: the read that its lookups count as.
     pub(crate) lookups: Option<Arc<Operation>>,
+    pub(crate) latencies: Latencies,
     pub(crate) retry_budget: Arc<RetryBudget>,
     pub(crate) stats: Arc<Stats>,
     pub(crate) rate_limit_refusals: Arc<RateLimitRefusals>,

@@ -18,6 +18,14 @@ impl Policy {
         let settings = DependencyPolicy { operations: [(name.to_owned(), operation)].into(), ..Default::default() };
         Self { dependencies: [(dependency.to_owned(), settings)].into(), ..Default::default() }
     }
+
+    /// The settings of the bulkhead that limits one of a dependency's operations. `None` if its name is not declared.
+    pub fn bulkhead_of(&self, dependency: &DependencyPolicy, operation: &OperationPolicy) -> Option<BulkheadPolicy> {
+        match operation.bulkhead.as_ref().unwrap_or(&dependency.bulkhead) {
+            BulkheadChoice::Own(policy) => Some(*policy),
+            BulkheadChoice::Named(name) => self.bulkheads.get(name).copied(),
+        }
+    }
 }
 
 /// The dependency whose operations stand for a service's own endpoints.
@@ -34,6 +42,17 @@ pub struct DependencyPolicy {
     pub rate_limits: Vec<RateLimit>,
     /// The operations, by name.
     pub operations: BTreeMap<String, OperationPolicy>,
+}
+
+impl DependencyPolicy {
+    /// The settings of the breaker that guards one of its operations, if any does.
+    pub fn breaker_of(&self, operation: &OperationPolicy) -> Option<BreakerPolicy> {
+        match operation.breaker {
+            BreakerChoice::Shared => self.breaker,
+            BreakerChoice::Own(breaker) => Some(breaker),
+            BreakerChoice::Off => None,
+        }
+    }
 }
 
 impl Default for DependencyPolicy {
@@ -84,6 +103,8 @@ pub struct OperationPolicy {
     pub slow_after: Option<Duration>,
     /// When and how often to try again.
     pub retry: RetryPolicy,
+    /// When a slow read gets a second try beside its first.
+    pub hedge: Option<Hedge>,
     /// What stands in for a read that failed.
     pub fallback: Option<Fallback>,
     /// Settings that only writes use.
@@ -106,6 +127,7 @@ impl OperationPolicy {
             deadline: None,
             slow_after: None,
             retry: RetryPolicy::default(),
+            hedge: None,
             fallback: None,
             write: WritePolicy::default(),
             breaker: BreakerChoice::Shared,
@@ -170,6 +192,15 @@ impl Default for RetryBudgetPolicy {
     fn default() -> Self {
         Self { percent: 10.0, min_per_second: 5.0 }
     }
+}
+
+/// How long a read's first try may take before a second is made beside it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hedge {
+    /// This long.
+    After(Duration),
+    /// As long as this percentage of its latest good reads took.
+    Percentile(f64),
 }
 
 /// Which breaker guards an operation.
@@ -240,11 +271,13 @@ pub struct BulkheadPolicy {
     pub queue_size: u32,
     /// How long they may wait. `None` leaves it to the call's deadline.
     pub max_wait: Option<Duration>,
+    /// The limit follows the dependency's capacity, up to `max_concurrent`.
+    pub adaptive: bool,
 }
 
 impl Default for BulkheadPolicy {
     fn default() -> Self {
-        Self { max_concurrent: 100, queue_size: 0, max_wait: None }
+        Self { max_concurrent: 100, queue_size: 0, max_wait: None, adaptive: false }
     }
 }
 

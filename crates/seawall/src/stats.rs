@@ -76,6 +76,12 @@ counts! {
     RetryDeniedUnsafe,
     /// A retry that a layer further down had made already.
     RetryDeniedAlreadyRetried,
+    /// A hedge whose answer was the call's.
+    HedgeWon,
+    /// A hedge that was made in vain.
+    HedgeLost,
+    /// A hedge that the circuit, the bulkhead or the retry budget had no room for.
+    HedgeDenied,
     /// A call that ended at a full bulkhead.
     BulkheadRejected,
     /// A fallback that stood in.

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::breaker::Ticket;
-use crate::bulkhead::{Entry, Permit, Waiter};
+use crate::bulkhead::{Entry, Permit, Sample, Waiter};
 use crate::gate::{Gate, TryNote};
 use crate::operation::Span;
 use crate::spans::end_try;
@@ -16,14 +16,14 @@ use crate::{
 
 /// Leave from the breaker and the bulkhead to make one try.
 pub(crate) struct Admission<'a> {
-    ticket: Option<Ticket<'a>>,
+    pub ticket: Option<Ticket<'a>>,
     pub permit: Permit<'a>,
-    queued: bool,
+    pub queued: bool,
 }
 
-type Tried<T> = Result<Reply<T>, Fault>;
+pub(crate) type Tried<T> = Result<Reply<T>, Fault>;
 
-fn verdict_of<T>(tried: &Tried<T>) -> Verdict {
+pub(crate) fn verdict_of<T>(tried: &Tried<T>) -> Verdict {
     tried.as_ref().map_or_else(|fault| fault.verdict, |reply| reply.verdict)
 }
 
@@ -44,28 +44,27 @@ impl Operation {
             Err(refusal) => return (Called::refused(refusal), now),
         };
         self.retry_budget.note_call(now);
-        let (mut tries, mut in_doubt) = (0, false);
+        let (mut tries, mut in_doubt, mut is_retry) = (0, false, false);
         loop {
             tries += 1;
-            let traced = self.try_span(context, tries, span.end - now);
-            let tried = {
-                let mut trying = pin!(self.try_once(admission, tries, span, gate, call, &mut now));
-                poll_fn(|task| traced.in_scope(|| trying.as_mut().poll(task))).await
-            };
-            let verdict = verdict_of(&tried);
-            if !traced.is_disabled() {
-                end_try(&traced, verdict, tried.as_ref().err());
+            let tried;
+            match self.policy.hedge.filter(|_| !is_retry) {
+                // Boxed, so that a call without a hedge does not carry room for two tries.
+                Some(hedge) => {
+                    (tried, tries) = Box::pin(self.try_hedged(hedge, context, admission, span, call, &mut now)).await
+                }
+                None => tried = self.try_once(context, admission, tries, span, gate, call, &mut now).await,
             }
-            drop(traced);
+            let verdict = verdict_of(&tried);
             let outcome = verdict.certainty.outcome();
             in_doubt |= outcome == Outcome::Unknown;
             if verdict.transient
                 && let Some(next) = self.await_retry(context, span, gate, tries, verdict, &mut now).await
             {
-                admission = next;
+                (admission, is_retry) = (next, true);
                 continue;
             }
-            if tries > 1 && !verdict.is_failure() {
+            if is_retry && !verdict.is_failure() {
                 self.stats.count(Count::RetrySucceeded);
             }
             let outcome = if in_doubt && outcome != Outcome::Applied { Outcome::Unknown } else { outcome };
@@ -117,8 +116,10 @@ impl Operation {
     }
 
     #[inline]
-    async fn try_once<C: Call>(
+    #[allow(clippy::too_many_arguments)]
+    pub(crate) async fn try_once<C: Call>(
         &self,
+        context: &Context,
         Admission { ticket, permit, queued }: Admission<'_>,
         number: u32,
         span: Span,
@@ -132,11 +133,13 @@ impl Operation {
         // Cutting a sent write short would only make its outcome unknown, so it gets its full time.
         let ends = if gate.is_some() { full_time } else { call_time };
         let wire = Wire { clock: self.clock, ends, sent: AtomicBool::new(false), gate, permit };
+        let traced = self.try_span(context, number, span.end - started);
         let finished = match wire.sending() {
             Err(withheld) => Some(Err(withheld)),
             Ok(()) => {
-                let mut sending = pin!(call.send(Try { number, timeout: ends - started }, &wire));
-                match self.clock.within(call_time, sending.as_mut()).await {
+                let mut work = pin!(traced.in_scope(|| call.send(Try { number, timeout: ends - started }, &wire)));
+                let mut sending = poll_fn(|task| traced.in_scope(|| work.as_mut().poll(task)));
+                match self.clock.within(call_time, &mut sending).await {
                     None if ends > call_time && wire.sent.load(Relaxed) => self.clock.within(ends, sending).await,
                     finished => finished,
                 }
@@ -155,6 +158,16 @@ impl Operation {
         let verdict = verdict_of(&tried);
         if let Some(ticket) = ticket {
             ticket.record(verdict.health, slow, *now);
+        }
+        if self.bulkhead.is_adaptive() {
+            // A quick failure, such as a refused connection, would pass for the latency without a queue.
+            let timed_out = tried.as_ref().is_err_and(|fault| fault.timed_out);
+            if timed_out || verdict.health == Health::Success {
+                self.bulkhead.note_try(Sample { started, ended: *now, timed_out });
+            }
+        }
+        if !traced.is_disabled() {
+            end_try(&traced, verdict, tried.as_ref().err());
         }
         self.stats.record_try(number, took, span.end - started, slow);
         if let Some(gate) = gate {

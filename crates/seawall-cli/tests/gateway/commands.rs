@@ -21,8 +21,10 @@ fn init_writes_a_file_that_passes_check_and_never_overwrites_one() {
     let (status, said) = run(folder.path(), "check");
     assert!(status == 1 && said.contains("seawall init"), "{said}");
     assert_eq!(run(folder.path(), "init").0, 0);
-    let expected = "seawall.yaml is usable: 1 dependency\n  payment: charge (write), methods (read)\n";
-    assert_eq!(run(folder.path(), "check --config seawall.yaml"), (0, expected.into()));
+    let (status, said) = run(folder.path(), "check --config seawall.yaml");
+    let cost =
+        "    methods (read): a caller waits at most 8s; up to 3 tries of 3s, 1.1 a call in an outage; 100 at once\n";
+    assert!(status == 0 && said.starts_with("seawall.yaml is usable.\n  payment\n") && said.contains(cost), "{said}");
     std::fs::write(folder.path().join("seawall.yaml"), "resilience:\n  defaults:\n    timeout: 3\n").unwrap();
     assert_eq!(run(folder.path(), "init").0, 1);
     let (status, said) = run(folder.path(), "check seawall.yaml");

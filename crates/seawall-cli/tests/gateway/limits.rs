@@ -132,3 +132,26 @@ fn an_operations_limit_applies_on_top_of_its_dependencys() {
     );
     assert_eq!(gateway.get("/pay/x").send().header("retry-after").unwrap().parse::<u32>().unwrap().div_ceil(100), 12);
 }
+
+#[test]
+fn a_stalled_read_is_hedged_and_a_write_never_is() {
+    let gate = Gate::default();
+    let stall = gate.clone();
+    let pay =
+        Mock::new(move |seen| if seen.number == 2 { reply(200).body("second") } else { reply(200).after(&stall) });
+    let gateway = serve(&pay, "hedge: {after: 20ms}, bulkhead: {adaptive: true}");
+    assert_eq!(gateway.get("/pay/x").send().text(), "second");
+    assert_eq!(gateway.metric(r#"hedge_total{dependency="pay",operation="_read",outcome="won"}"#), Some(1.0));
+    assert_eq!(gateway.metric(r#"bulkhead_size{bulkhead="pay"}"#), Some(20.0));
+    assert_eq!(gateway.post("/pay/x", "k").header("X-Timeout-Ms", "500").told(), "502 OUTCOME_UNKNOWN unknown");
+    gate.open();
+    assert_eq!(pay.writes(), 1);
+    for (settings, words) in [
+        ("operations: {w: {match: POST /x, hedge: {after: p95}}}", "twice at once"),
+        ("operations: {w: {match: PUT /x, effect: idempotent, hedge: {after: 1s}}}", "twice at once"),
+        ("hedge: {after: p100}", "p99.9"),
+        ("hedge: {after: 50}", "50ms"),
+    ] {
+        assert!(launch(Kind::Sqlite, &pay, settings).refusal().contains(words), "{settings}");
+    }
+}

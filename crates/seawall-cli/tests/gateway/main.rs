@@ -24,6 +24,7 @@ mod queued;
 mod recipes;
 mod reconciling;
 mod refusals;
+mod reviewing;
 mod runbooks;
 mod shared_limits;
 mod stores;

@@ -21,6 +21,12 @@ pub(super) fn section(section: Option<Field<'_>>, named_bulkheads: &[&str], poli
             .dependencies
             .entry(ENDPOINTS.to_owned())
             .or_insert(DependencyPolicy { breaker: None, ..Default::default() });
-        all.operations.insert(entry.key.to_owned(), endpoint);
+        all.operations.insert(entry.key.to_owned(), endpoint.clone());
+        if policy.bulkhead_of(&DependencyPolicy::default(), &endpoint).is_some_and(|bulkhead| bulkhead.adaptive) {
+            entry.complain_of_key(
+                format!("`{}` has an adaptive bulkhead, which only a dependency may have", entry.key),
+                "give it one without `adaptive`",
+            );
+        }
     }
 }

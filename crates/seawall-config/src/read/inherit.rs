@@ -7,7 +7,7 @@ use http::header::AUTHORIZATION;
 use seawall::{BreakerChoice, DependencyPolicy, Effect};
 use url::Url;
 
-use super::resilience::{BulkheadDraft, Resilience, read_fallback};
+use super::resilience::{BulkheadDraft, Resilience, read_fallback, read_hedge};
 use super::{connection, endpoints, http as http_keys, named, reconcile, rules};
 use crate::field::{Field, Table};
 use crate::{Config, Endpoint, Matcher, OTHER_READS, OTHER_WRITES, Purpose, Route, Segment};
@@ -142,6 +142,14 @@ impl DependencyReader<'_> {
             Effect::Read if policy.critical => refuse_fallback(table, "is critical"),
             Effect::Read => {}
         }
+        let hedge =
+            table.get("hedge").filter(|&field| policy.effect != Effect::Read && read_hedge(field).flatten().is_some());
+        if let Some(field) = hedge {
+            field.complain_of_key(
+                format!("`{name}` changes something, and a `hedge` would send it twice at once"),
+                "remove the hedge or, if the call changes nothing, make it `effect: read`",
+            );
+        }
         if let Some(route) = &route {
             self.check_is_distinct(name, route, table);
         }
@@ -164,7 +172,8 @@ impl DependencyReader<'_> {
 
     fn add(&mut self, name: &str, layers: Layers<'_>, declares_reconcile: bool) {
         let Layers { resilience: Resilience { operation: mut policy, .. }, mut endpoint, has_url, reconcile } = layers;
-        // A fallback that is only inherited is for the plain reads among its heirs.
+        // A fallback or a hedge that is only inherited is for the reads among its heirs.
+        policy.hedge = policy.hedge.filter(|_| policy.effect == Effect::Read);
         policy.fallback = policy.fallback.filter(|_| policy.allows_fallback());
         if policy.effect == Effect::Write || declares_reconcile {
             let parameters: Vec<_> =

@@ -43,12 +43,13 @@ impl Resilience {
     }
 
     pub fn apply(&mut self, table: &mut Table<'_>, named_bulkheads: &[&str]) {
-        let OperationPolicy { timeout, deadline, critical, fallback, retry, write, .. } = &mut self.operation;
+        let OperationPolicy { timeout, deadline, critical, fallback, retry, hedge, write, .. } = &mut self.operation;
         table.set("timeout", timeout, |field| field.duration(MILLISECOND..=DAY));
         table.set("deadline", deadline, |field| field.duration(MILLISECOND..=DAY * 3));
         table.set("critical", critical, Field::boolean);
         table.set("fallback", fallback, read_fallback);
         table.get("retry").inspect(|&field| apply_retry(field, retry));
+        table.set("hedge", hedge, read_hedge);
         apply_write(table, write);
         table.get("circuitBreaker").inspect(|&field| self.apply_breaker(field));
         self.apply_limits(table, named_bulkheads);
@@ -105,6 +106,7 @@ pub(super) struct BulkheadDraft {
     max_concurrent: Option<u32>,
     queue_size: Option<u32>,
     max_wait: Option<Duration>,
+    adaptive: bool,
 }
 
 impl BulkheadDraft {
@@ -118,6 +120,7 @@ impl BulkheadDraft {
             }
             table.set("queueSize", &mut self.queue_size, |field| field.integer(0..=MILLION));
             table.set("maxWaitDuration", &mut self.max_wait, |field| field.duration(Duration::ZERO..=DAY));
+            table.set("adaptive", &mut self.adaptive, Field::boolean);
         });
     }
 
@@ -125,7 +128,12 @@ impl BulkheadDraft {
         let max_concurrent = self.max_concurrent.unwrap_or(BulkheadPolicy::default().max_concurrent);
         // A wait with no queue would mean nothing, and a queue must have a bound.
         let implied_queue = if self.max_wait.is_some_and(|wait| !wait.is_zero()) { max_concurrent } else { 0 };
-        BulkheadPolicy { max_concurrent, queue_size: self.queue_size.unwrap_or(implied_queue), max_wait: self.max_wait }
+        BulkheadPolicy {
+            max_concurrent,
+            queue_size: self.queue_size.unwrap_or(implied_queue),
+            max_wait: self.max_wait,
+            adaptive: self.adaptive,
+        }
     }
 }
 
@@ -183,6 +191,27 @@ pub(super) fn read_fallback(field: Field<'_>) -> Option<Option<Fallback>> {
         field
             .table(|table| table.require("lastKnown", "10m")?.duration(MILLISECOND..=DAY * 365))
             .map(Fallback::LastKnown)
+    })
+}
+
+pub(super) fn read_hedge(field: Field<'_>) -> Option<Option<Hedge>> {
+    unless_off(field, |field| {
+        if field.is_scalar() {
+            return field.refuse("a mapping is expected", "{after: 50ms}, {after: p95} or none");
+        }
+        field.table(|table| {
+            let after = table.require("after", "50ms")?;
+            if !after.text("a duration or a percentile")?.trim().starts_with(['p', 'P']) {
+                return after.duration(MILLISECOND..=DAY).map(Hedge::After);
+            }
+            after.parsed("p95, or another from p50 to p99.9", |text| {
+                let percent = text.trim().trim_start_matches(['p', 'P']).parse().ok();
+                percent
+                    .filter(|percent| (50.0..=99.9).contains(percent))
+                    .map(Hedge::Percentile)
+                    .ok_or("not a usable percentile")
+            })
+        })
     })
 }
 

@@ -35,7 +35,7 @@ impl<DB: Backend> Connections<DB> {
         let policy = BulkheadPolicy {
             max_concurrent: pool.options().get_max_connections(),
             queue_size: MOST_WAITING,
-            max_wait: None,
+            ..Default::default()
         };
         Self { pool, places: Arc::new(Bulkhead::new("database", policy)), made: Instant::now() }
     }

@@ -1,17 +1,20 @@
 //! The bulkhead: a limit on calls in flight, with a bounded queue, fair between tenants.
 
+mod adaptive;
 mod tenants;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use self::adaptive::Adaptive;
+pub(crate) use self::adaptive::Sample;
 use self::tenants::Tenants;
 use crate::slots::SlotId;
 use crate::{BulkheadPolicy, Moment};
@@ -22,6 +25,7 @@ type Lines = BTreeMap<SlotId, BTreeMap<u64, oneshot::Sender<()>>>;
 #[derive(Debug)]
 struct Queue {
     policy: BulkheadPolicy,
+    adaptive: Option<Adaptive>,
     lines: Lines,
     arrivals: u64,
     /// The latest time that the queue was handed. A permit that is dropped has none to give.
@@ -33,6 +37,7 @@ struct Queue {
 pub struct Bulkhead {
     name: String,
     size: AtomicU32,
+    is_adaptive: AtomicBool,
     waiting: AtomicU32,
     in_use: CachePadded<AtomicU32>,
     tenants: Tenants,
@@ -79,22 +84,45 @@ pub struct Waiter<'a> {
 impl Bulkhead {
     /// An empty bulkhead.
     pub fn new(name: impl Into<String>, policy: BulkheadPolicy) -> Self {
-        Self {
+        let bulkhead = Self {
             name: name.into(),
-            size: AtomicU32::new(policy.max_concurrent),
+            size: AtomicU32::new(0),
+            is_adaptive: AtomicBool::new(false),
             waiting: AtomicU32::new(0),
             in_use: Default::default(),
             tenants: Tenants::new(),
-            queue: Mutex::new(Queue { policy, lines: Lines::new(), arrivals: 0, now: Moment(0) }),
-        }
+            queue: Mutex::new(Queue { policy, adaptive: None, lines: Lines::new(), arrivals: 0, now: Moment(0) }),
+        };
+        bulkhead.reconfigure(policy);
+        bulkhead
     }
 
-    /// Takes on new settings. Calls in flight keep their places.
+    /// Takes on new settings. Calls in flight keep their places, and what has been learned of the capacity stays.
     pub(crate) fn reconfigure(&self, policy: BulkheadPolicy) {
+        let (mut queue, most) = (self.queue.lock(), policy.max_concurrent);
+        let adaptive = queue.adaptive.take().map_or_else(|| Adaptive::new(most), |learned| learned.with_most(most));
+        (queue.policy, queue.adaptive) = (policy, policy.adaptive.then_some(adaptive));
+        self.is_adaptive.store(policy.adaptive, Relaxed);
+        self.resize(&mut queue);
+    }
+
+    fn resize(&self, queue: &mut Queue) {
+        self.size.store(queue.adaptive.as_ref().map_or(queue.policy.max_concurrent, Adaptive::limit), Relaxed);
+        self.serve(queue);
+    }
+
+    #[inline]
+    pub(crate) fn is_adaptive(&self) -> bool {
+        self.is_adaptive.load(Relaxed)
+    }
+
+    /// Tells an adaptive bulkhead of a try that still has its place.
+    pub(crate) fn note_try(&self, sample: Sample) {
         let mut queue = self.queue.lock();
-        queue.policy = policy;
-        self.size.store(policy.max_concurrent, Relaxed);
-        self.serve(&mut queue);
+        if let Some(adaptive) = &mut queue.adaptive {
+            adaptive.note_try(sample, self.in_use());
+        }
+        self.resize(&mut queue);
     }
 
     /// Its own name, the dependency's, or `dependency.operation`.
@@ -107,7 +135,7 @@ impl Bulkhead {
         self.in_use.load(SeqCst)
     }
 
-    /// Places in all.
+    /// Places in all. An adaptive bulkhead changes this.
     pub fn size(&self) -> u32 {
         self.size.load(Relaxed)
     }
@@ -137,8 +165,11 @@ impl Bulkhead {
     fn enter_slowly<'a>(self: &'a Arc<Self>, tenant: SlotId, now: Moment) -> Entry<'a> {
         let mut queue = self.queue.lock();
         queue.now = queue.now.max(now);
+        if let Some(adaptive) = &mut queue.adaptive {
+            adaptive.note_full(now);
+        }
         // Those who wait go first. What they may not take is this call's to try.
-        self.serve(&mut queue);
+        self.resize(&mut queue);
         if self.take(tenant, now) {
             return Entry::Admitted(Permit { bulkhead: self, tenant });
         }

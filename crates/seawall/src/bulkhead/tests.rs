@@ -2,7 +2,7 @@ use super::*;
 use crate::clock::at_ms;
 
 fn bulkhead(max_concurrent: u32, queue_size: u32) -> Arc<Bulkhead> {
-    Arc::new(Bulkhead::new("crm", BulkheadPolicy { max_concurrent, queue_size, max_wait: None }))
+    Arc::new(Bulkhead::new("crm", BulkheadPolicy { max_concurrent, queue_size, max_wait: None, adaptive: false }))
 }
 
 /// Everything that `tenant` can get: places first, then places in the queue.

@@ -13,7 +13,12 @@ fn read(adjust: impl FnOnce(&mut OperationPolicy)) -> Rig {
 }
 
 fn one_at_a_time(queue_size: u32, max_wait: Option<u64>) -> Option<BulkheadChoice> {
-    Some(BulkheadChoice::Own(BulkheadPolicy { max_concurrent: 1, queue_size, max_wait: max_wait.map(ms) }))
+    Some(BulkheadChoice::Own(BulkheadPolicy {
+        max_concurrent: 1,
+        queue_size,
+        max_wait: max_wait.map(ms),
+        adaptive: false,
+    }))
 }
 
 #[tokio::test(start_paused = true)]

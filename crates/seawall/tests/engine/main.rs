@@ -3,6 +3,7 @@
 
 mod calls;
 mod fallbacks;
+mod overload;
 mod recovery;
 mod script;
 mod store_faults;
