@@ -76,7 +76,8 @@ resilience:
     provisioning:
       url: ${PARTNERS_URL}/provisioning
       timeout: 5s
-      deadline: 8s
+      deadline: 12s
+      reconcile: manual
       bulkhead: {maxConcurrentCalls: 20}
       operations:
         activate: {match: POST /activations}
@@ -94,10 +95,10 @@ resilience:
     billing:
       url: ${PARTNERS_URL}/billing
       timeout: 4s
-      dedupeWindow: 24h
       operations:
         subscribe:
           match: POST /subscriptions
+          dedupeWindow: 24h
           reconcile: {lookup: "GET /subscriptions/{key}", applied: {status: 200}, notApplied: {status: 404}}
 
     notification:
