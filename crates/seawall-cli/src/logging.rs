@@ -21,6 +21,10 @@ pub fn start(level: LevelFilter) -> Result<(Option<Traces>, WorkerGuard), String
         .with_target("opentelemetry", level.min(LevelFilter::WARN));
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(writer);
     let traces = Traces::from_env("seawall")?;
-    tracing_subscriber::registry().with(lines.with_filter(wanted)).with(traces.as_ref().map(Traces::layer)).init();
+    match &traces {
+        Some(traces) => tracing_subscriber::registry().with(lines.with_filter(wanted)).with(traces.layer()).init(),
+        // With an empty `Option` as a second layer, every span would be made though none is wanted.
+        None => tracing_subscriber::registry().with(lines).with(wanted).init(),
+    }
     Ok((traces, guard))
 }

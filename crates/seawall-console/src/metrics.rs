@@ -22,7 +22,8 @@ use crate::{Console, Refusal, Shared};
 /// A slow store must not cost a monitor the figures that would explain it.
 const BACKLOG_TIME: Duration = Duration::from_secs(1);
 
-const MOST_COUNTED: usize = 1_000_000;
+/// Counting a million would take PostgreSQL most of that time.
+const MOST_COUNTED: usize = 100_000;
 
 type Labels = Vec<(&'static str, String)>;
 

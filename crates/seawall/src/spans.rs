@@ -11,8 +11,17 @@ use crate::{Context, Fault, Operation, Verdict};
 pub const SPAN_TARGET: &str = "seawall::span";
 
 impl Operation {
+    /// It asks first, since with `tracing`'s `log` feature even a span that nobody wants has its fields worked out.
     #[inline]
     pub(crate) fn try_span(&self, context: &Context, number: u32, remaining: Duration) -> Span {
+        match tracing::span_enabled!(target: SPAN_TARGET, tracing::Level::INFO) {
+            true => self.wanted_span(context, number, remaining),
+            false => Span::none(),
+        }
+    }
+
+    #[inline(never)]
+    fn wanted_span(&self, context: &Context, number: u32, remaining: Duration) -> Span {
         tracing::info_span!(
             target: SPAN_TARGET,
             "try",

@@ -143,7 +143,10 @@ fn a_stalled_read_is_hedged_and_a_write_never_is() {
     assert_eq!(gateway.get("/pay/x").send().text(), "second");
     assert_eq!(gateway.metric(r#"hedge_total{dependency="pay",operation="_read",outcome="won"}"#), Some(1.0));
     assert_eq!(gateway.metric(r#"bulkhead_size{bulkhead="pay"}"#), Some(20.0));
-    assert_eq!(gateway.post("/pay/x", "k").header("X-Timeout-Ms", "500").told(), "502 UNKNOWN_EXTERNAL_OUTCOME unknown");
+    assert_eq!(
+        gateway.post("/pay/x", "k").header("X-Timeout-Ms", "500").told(),
+        "502 UNKNOWN_EXTERNAL_OUTCOME unknown"
+    );
     gate.open();
     assert_eq!(pay.writes(), 1);
     for (settings, words) in [
