@@ -183,6 +183,23 @@ mod tests {
         );
     }
 
+    /// Idle at every other look, like one that another thread takes up while it is being given away.
+    #[derive(Default)]
+    struct Fickle(AtomicU64);
+
+    impl State for Fickle {
+        fn is_idle(&self, _: Moment) -> bool {
+            self.0.fetch_add(1, Relaxed).is_multiple_of(2)
+        }
+    }
+
+    #[test]
+    fn a_slot_that_comes_into_use_again_is_not_given_away() {
+        let slots = Slots::<Fickle, 1>::new();
+        slots.find("late", Moment(0));
+        assert_eq!(slots.owned_by(slots.hash("late")), None);
+    }
+
     #[test]
     fn when_all_is_full_keys_share() {
         let slots = Slots::<Until, 1>::new();

@@ -10,8 +10,9 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Event, Metadata, Subscriber};
+use tracing_core::span::Current;
 
-/// A line or a span. A span's name is its `message`.
+/// A line or a span. A span's name is its `message`, and that of the span around it is its `parent`.
 #[derive(Clone, Debug, Default)]
 pub struct Line(BTreeMap<&'static str, String>);
 
@@ -34,6 +35,8 @@ impl Visit for Line {
 
 thread_local! {
     static KEPT: RefCell<Option<Vec<Line>>> = const { RefCell::new(None) };
+    static ENTERED: RefCell<Vec<Id>> = const { RefCell::new(Vec::new()) };
+    static KINDS: RefCell<BTreeMap<u64, &'static Metadata<'static>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// `tracing` remembers who wants a line. Until the keeper is every thread's, no thread may ask.
@@ -44,6 +47,7 @@ struct Keeper;
 fn keep(metadata: &Metadata<'_>, fill: impl FnOnce(&mut Line)) -> usize {
     let mut line = Line([("level", metadata.level().to_string()), ("message", metadata.name().to_owned())].into());
     fill(&mut line);
+    line.0.extend(Keeper.current_span().metadata().map(|parent| ("parent", parent.name().to_owned())));
     KEPT.with_borrow_mut(|kept| {
         let kept = kept.as_mut().unwrap();
         kept.push(line);
@@ -69,7 +73,9 @@ impl Subscriber for Keeper {
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
-        Id::from_u64(keep(span.metadata(), |line| span.record(line)) as u64)
+        let id = keep(span.metadata(), |line| span.record(line)) as u64;
+        KINDS.with_borrow_mut(|kinds| kinds.insert(id, span.metadata()));
+        Id::from_u64(id)
     }
 
     fn record(&self, id: &Id, values: &Record<'_>) {
@@ -78,9 +84,19 @@ impl Subscriber for Keeper {
 
     fn record_follows_from(&self, _: &Id, _: &Id) {}
 
-    fn enter(&self, _: &Id) {}
+    fn enter(&self, id: &Id) {
+        ENTERED.with_borrow_mut(|entered| entered.push(id.clone()));
+    }
 
-    fn exit(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {
+        ENTERED.with_borrow_mut(Vec::pop);
+    }
+
+    fn current_span(&self) -> Current {
+        let innermost = ENTERED.with_borrow(|entered| entered.last().cloned());
+        innermost
+            .map_or_else(Current::none, |id| Current::new(id.clone(), KINDS.with_borrow(|kinds| kinds[&id.into_u64()])))
+    }
 }
 
 pub struct Logs;

@@ -163,6 +163,13 @@ async fn a_line_and_a_span_tell_of_each_try() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_writes_try_is_inside_its_callers_span_though_another_task_makes_it() {
+    let (logs, rig, script) = (Logs::start(), write(|_| {}), Script::new(&[OK]));
+    tracing::Instrument::instrument(rig.write(&script), tracing::info_span!("checkout")).await;
+    assert_eq!(logs.of("try", "parent"), ["checkout"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_turn_of_an_unknown_write_is_logged_once() {
     let (logs, (rig, other_node)) =
         (Logs::start(), faulty(&[vec![Commit::Works], vec![Commit::Fails; 500]].concat(), |_| {}));
