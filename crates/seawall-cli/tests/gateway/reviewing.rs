@@ -31,6 +31,12 @@ fn pay(settings: &str) -> String {
 #[test]
 fn each_mistake_is_named_at_its_line_and_its_near_miss_is_not() {
     let write = |settings: &str| format!("operations:;   charge: {{match: POST /c, {settings}}}");
+    let one_endpoint = |charge: &str, read: &str| {
+        format!(
+            "url: http://127.0.0.1:1; {};   read: {{match: POST /c, effect: read, {read}}}",
+            write(&format!("reconcile: manual, {charge}"))
+        )
+    };
     for (settings, expected) in [
         ("timeout: 3s".to_owned(), ""),
         ("timeout: 3s; deadline: 6200ms".into(), ""),
@@ -55,6 +61,8 @@ fn each_mistake_is_named_at_its_line_and_its_near_miss_is_not() {
         (write("reconcile: resend"), "5 unreconciled-write"),
         (write("reconcile: resend, dedupeWindow: 1h"), ""),
         (write("requiresReconciliationOnTimeout: false"), ""),
+        (one_endpoint("when: {json: {/name: Pay}}", ""), "7 write-may-be-repeated"),
+        (one_endpoint("", "when: {json: {/name: Orders}}"), ""),
     ] {
         let file = &files(&[&pay(&settings)])[0];
         assert_eq!((warned(file).as_str(), &file["errors"]), (expected, &json!([])), "{settings}");

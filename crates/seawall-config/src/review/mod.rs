@@ -109,6 +109,6 @@ impl Config {
     /// What is probably a mistake in this file.
     pub fn review(&self) -> Vec<Warning> {
         let each = self.subjects().filter(Subject::is_expected).flat_map(|subject| rules::of_operation(&subject));
-        merged(each.chain(rules::one_timeout(self)))
+        merged(each.chain(rules::unlisted_writes(self)).chain(rules::one_timeout(self)))
     }
 }

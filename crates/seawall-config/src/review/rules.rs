@@ -1,12 +1,12 @@
 //! The mistakes that one file can show.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use seawall::{BreakerChoice, Effect, Hedge, Reconcile, Window};
 
 use super::{FOR_WRITES, Subject, Warning};
-use crate::{Config, is_declared, show_duration as show};
+use crate::{Config, Route, is_declared, show_duration as show};
 
 pub(super) fn of_operation(subject: &Subject<'_>) -> Vec<Warning> {
     let rules = [times, no_jitter, no_budget, late_hedge, slow_threshold, breaker, queue_before_write, reconciliation];
@@ -155,6 +155,38 @@ fn reconciliation(subject: &Subject<'_>) -> Option<Warning> {
         _ => return None,
     };
     Some(subject.warn("unreconciled-write", &["reconcile"], message.to_owned(), mend))
+}
+
+/// Where one path serves reads and writes, it is the reads that must be listed.
+pub(super) fn unlisted_writes(config: &Config) -> Vec<Warning> {
+    let routes: BTreeMap<_, _> = config
+        .endpoints
+        .iter()
+        .filter_map(|one| Some(((&*one.dependency, &*one.operation), one.route.as_ref()?)))
+        .collect();
+    let routed =
+        || config.subjects().filter_map(|subject| Some((*routes.get(&(subject.dependency, subject.name))?, subject)));
+    let listed =
+        Vec::from_iter(routed().filter(|(route, one)| one.own.effect == Effect::Write && route.when.conditions() > 0));
+    let others = routed().filter(|(route, one)| one.own.effect != Effect::Write && route.when.conditions() == 0);
+    let warn = |(own, subject): (&Route, Subject<'_>)| {
+        let (_, write) = listed.iter().find(|(route, write)| {
+            write.dependency == subject.dependency
+                && route.path == own.path
+                && (own.method.is_none() || route.method == own.method)
+        })?;
+        let message = format!(
+            "a write that the `when` of `{}` misses is taken for this operation, and may be sent twice",
+            write.name
+        );
+        Some(subject.warn(
+            "write-may-be-repeated",
+            &["match"],
+            message,
+            "give this operation the `when`, and let a write take the rest",
+        ))
+    };
+    others.filter_map(warn).collect()
 }
 
 pub(super) fn one_timeout(config: &Config) -> Option<Warning> {
