@@ -8,7 +8,7 @@ use http::header::*;
 use http::{HeaderMap, HeaderValue, Method};
 use seawall::write::Ledger;
 use seawall::{Code, Failure};
-use seawall_http::headers::CONSOLE_COOKIE;
+use seawall_http::headers::{CONSOLE_COOKIE, cookies};
 use seawall_http::{Problem, correlation_id, refuse_web_pages};
 
 use crate::access::{Operator, Purpose};
@@ -68,9 +68,8 @@ impl Console {
         let whole = request.extensions().get::<OriginalUri>().map_or(path, |original| original.path());
         let port = text(headers, "host").rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
         let cookie_name = port.map_or(CONSOLE_COOKIE.to_owned(), |port| format!("{CONSOLE_COOKIE}-{port}"));
-        let cookies = headers.get_all(COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-        let mut tickets =
-            cookies.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&cookie_name)?.strip_prefix('='));
+        let mut tickets = cookies(headers)
+            .filter_map(|pair| str::from_utf8(pair).ok()?.strip_prefix(&cookie_name)?.strip_prefix('='));
         let (operator, ticket) = match text(headers, "authorization")
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))

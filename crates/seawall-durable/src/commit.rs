@@ -69,6 +69,7 @@ impl Committer {
         Self((0..lines).map(line).collect())
     }
 
+    /// The last two places of each companion are left for the record's id and `detail`.
     pub async fn put(&self, attempt: &Attempt, mut companions: Vec<Statement>) -> Result<bool, LedgerError> {
         // PostgreSQL would refuse the whole batch for a long name or a NUL.
         let names = [
@@ -82,7 +83,12 @@ impl Committer {
             )));
         }
         companions.append(&mut companions_of(attempt)?);
-        let change = Change { generation: attempt.generation, row: row::encode(attempt)?, companions };
+        let detail = row::detail(attempt)?;
+        for companion in &mut companions {
+            // They test that the stored record is this one. Its generation could be a rival's too.
+            companion.push("", [attempt.id.into(), detail.clone()]);
+        }
+        let change = Change { generation: attempt.generation, row: row::encode(attempt, detail), companions };
         if change.row.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {
             return Err(LedgerError::unchanged("a tenant, entity or correlation id holds a NUL character"));
         }
@@ -121,11 +127,7 @@ fn companions_of(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
             (row::document(&Origin::from(&attempt.context()))?, row::document(&Settled::from(attempt))?);
         wanted.push((ANNOUNCE, vec![id.into(), kind.into(), origin.into(), news.into()]));
     }
-    // Each ends in a test that the stored record is this one. Its generation could be a rival's too.
-    let guarded = |(sql, values): (_, Vec<_>)| {
-        Ok(Statement::new(sql, values.into_iter().chain([attempt.id.into(), row::detail(attempt)?])))
-    };
-    wanted.into_iter().map(guarded).collect()
+    Ok(wanted.into_iter().map(|(sql, values)| Statement::new(sql, values)).collect())
 }
 
 async fn commit_forever(database: Arc<Database>, mut requests: mpsc::Receiver<Request>) {

@@ -49,7 +49,7 @@ impl Ledger for Store {
     }
 
     fn put(&self, attempt: Arc<Attempt>) -> LedgerFuture<'_, bool> {
-        Box::pin(async move { self.committer.put(&attempt, self.write_webhooks(&attempt)?).await })
+        Box::pin(async move { self.committer.put(&attempt, self.write_webhooks(&attempt)).await })
     }
 
     fn get(&self, id: Uuid) -> LedgerFuture<'_, Option<Attempt>> {

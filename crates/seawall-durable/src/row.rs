@@ -43,9 +43,9 @@ pub(crate) fn detail(attempt: &Attempt) -> Result<Value, LedgerError> {
     Ok(if attempt.detail.reference.is_empty() { text.into() } else { Value::private(text) })
 }
 
-pub(crate) fn encode(attempt: &Attempt) -> Result<Vec<Value>, LedgerError> {
+pub(crate) fn encode(attempt: &Attempt, detail: Value) -> Vec<Value> {
     let entity = attempt.entity.as_ref();
-    Ok(vec![
+    vec![
         attempt.id.into(),
         attempt.generation.into(),
         attempt.created_at.into(),
@@ -64,9 +64,9 @@ pub(crate) fn encode(attempt: &Attempt) -> Result<Vec<Value>, LedgerError> {
         attempt.timeout_at.into(),
         attempt.due_at.into(),
         attempt.expires_at.into(),
-        detail(attempt)?,
+        detail,
         Value::private(attempt.response.clone()),
-    ])
+    ]
 }
 
 fn named<T: Copy>(name: &str, all: &[T], name_of: fn(T) -> &'static str) -> Result<T, LedgerError> {

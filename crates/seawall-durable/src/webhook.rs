@@ -2,11 +2,11 @@
 
 use seawall::Digester;
 use seawall::event::WEBHOOK;
-use seawall::write::{Attempt, Case, Ledger, LedgerError};
+use seawall::write::{Attempt, Case, Ledger};
 use serde_json::{Value as Json, json};
 
 use crate::database::{Statement, Value};
-use crate::{Parked, ParkedKind, Store, row};
+use crate::{Parked, ParkedKind, Store};
 
 const CASE_OPENED: &str = "seawall.case.opened";
 const WRITE_SETTLED: &str = "seawall.write.settled";
@@ -51,9 +51,9 @@ fn with_case(mut payload: Json, case: &Case) -> Json {
 }
 
 impl Store {
-    pub(crate) fn write_webhooks(&self, attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
+    pub(crate) fn write_webhooks(&self, attempt: &Attempt) -> Vec<Statement> {
         if attempt.news == Default::default() || !attempt.detail.is_watched {
-            return Ok(Vec::new());
+            return Vec::new();
         }
         let write = json!({
             "attemptId": attempt.id,
@@ -73,9 +73,8 @@ impl Store {
         let guarded = |(kind, payload)| {
             let mut statement =
                 event(kind, &attempt.id.to_string(), attempt.updated_at.0 + attempt.generation, payload);
-            let is_stored = "external_call_attempt WHERE attempt_id = ? AND detail = ? ON CONFLICT DO NOTHING";
-            statement.push(is_stored, [attempt.id.into(), row::detail(attempt)?]);
-            Ok(statement)
+            statement.push("external_call_attempt WHERE attempt_id = ? AND detail = ? ON CONFLICT DO NOTHING", []);
+            statement
         };
         attempt.news.is_settled.then_some((WRITE_SETTLED, write)).into_iter().chain(case).map(guarded).collect()
     }

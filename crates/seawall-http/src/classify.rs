@@ -66,6 +66,18 @@ pub fn classify(answer: &Response, rules: &[AnswerRule]) -> Verdict {
     verdict
 }
 
+/// Keeps with an answer what it came to, for the typed client. Most mean what their status says, and are spared the allocation.
+pub(crate) fn note_verdict(answer: &mut Response, verdict: Verdict) {
+    let usual = by_status(answer.status().as_u16());
+    if (verdict.certainty, verdict.transient) != (usual.certainty, usual.transient) {
+        answer.extensions_mut().insert(verdict);
+    }
+}
+
+pub(crate) fn verdict_of(answer: &Response) -> Verdict {
+    answer.extensions().get().copied().unwrap_or_else(|| by_status(answer.status().as_u16()))
+}
+
 pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -42,16 +42,15 @@ pub struct Dependency {
 pub struct Undecided<'a>(&'a Target);
 
 impl Undecided<'_> {
-    pub(crate) fn failure() -> Failure {
-        Failure::invalid(
-            "its operation depends on its body, which cannot be read: Content-Encoding must be gzip, deflate, br or zstd, \
-             and the body at most 16 MiB once unpacked",
-        )
-    }
-
-    /// `cause` is why the body has not been read, if it has not.
+    /// `cause` is why the body has not been read, if it has not. The outcome is unknown even if the likeliest operation is a
+    /// read, since the next may be a write.
     pub fn refuse(&self, context: &Context, cause: Option<Failure>) -> Response {
-        let failure = cause.unwrap_or_else(Self::failure);
+        let failure = cause.unwrap_or_else(|| {
+            Failure::invalid(
+                "its operation depends on its body, which cannot be read: Content-Encoding must be gzip, deflate, br or zstd, \
+                 and the body at most 16 MiB once unpacked",
+            )
+        });
         self.0.problem(&Problem { outcome: Some(Outcome::Unknown), ..Problem::new(&failure, &context.correlation_id) })
     }
 }

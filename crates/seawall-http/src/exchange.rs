@@ -12,7 +12,7 @@ use seawall::{Call, Certainty, Fault, Reply, Try, Wire};
 use seawall_config::{AnswerRule, KeyPlace};
 
 use crate::body::Gathered;
-use crate::classify::classify;
+use crate::classify::{classify, note_verdict};
 use crate::client::{Armed, Connection, Freshness, MOST_CONNECTIONS_TRIED, SendError, causes};
 use crate::message::LARGEST_EXAMINED_BODY;
 use crate::{Body, Response, Target, headers};
@@ -89,10 +89,7 @@ impl<T: Deref<Target = Target> + Sync> Call for Exchange<T> {
                 if !verdict.transient {
                     answer.body_mut().hold(|| wire.keep_permit());
                 }
-                // For the typed client. A plain success goes without, which spares it an allocation.
-                if !answer.status().is_success() || verdict.certainty != Certainty::Applied {
-                    answer.extensions_mut().insert(verdict);
-                }
+                note_verdict(&mut answer, verdict);
                 return Ok(Reply::new(answer, verdict));
             }
             refused_token = bearer;

@@ -50,15 +50,13 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
 /// The name of the console's sign-in cookie, which a hyphen and its port may follow.
 pub const CONSOLE_COOKIE: &str = "seawall";
 
+/// Each `name=value` of a request.
+pub fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).map(<[u8]>::trim_ascii)
+}
+
 /// A browser sends a host's cookies to all its ports, so an operator's sign-in comes to the gateway's listener too.
 pub(crate) fn strip_console_cookies(headers: &mut HeaderMap) {
-    fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-        headers
-            .get_all(COOKIE)
-            .iter()
-            .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
-            .map(<[u8]>::trim_ascii)
-    }
     let is_ticket = |cookie: &[u8]| {
         let name = cookie.split(|&byte| byte == b'=').next().unwrap_or_default();
         match name.strip_prefix(CONSOLE_COOKIE.as_bytes()) {

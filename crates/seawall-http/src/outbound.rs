@@ -11,7 +11,7 @@ use seawall::{Code, Context, Engine, Failure};
 use seawall_config::Config;
 
 use crate::headers::{self, ACTOR, CORRELATION, ENTITY, TENANT};
-use crate::{Dependencies, Outbound, Problem, Response, SetupError, Target, Undecided, correlation_id, path};
+use crate::{Dependencies, Outbound, Problem, Response, SetupError, Target, correlation_id, path};
 
 /// Calls a policy's HTTP dependencies. Clones share their connections.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Client {
     pub async fn send(&self, context: &Context, request: Request<impl Into<Bytes>>) -> Response {
         match self.route(context, request) {
             Ok((target, request)) => target.call(&self.writes, context, request).await,
-            Err(failure) => Problem::new(&failure, &context.correlation_id).response(),
+            Err(refusal) => *refusal,
         }
     }
 
@@ -76,13 +76,14 @@ impl Client {
         &self,
         context: &Context,
         request: Request<impl Into<Bytes>>,
-    ) -> Result<(Arc<Target>, Outbound), Failure> {
+    ) -> Result<(Arc<Target>, Outbound), Box<Response>> {
+        let refuse = |failure: Failure| Box::new(Problem::new(&failure, &context.correlation_id).response());
         let ((mut head, body), dependencies) = (request.into_parts(), self.dependencies.0.load());
         let (name, path) = path::split_dependency(head.uri.path());
         let dependency = dependencies.get(&name).ok_or_else(|| {
-            Failure::new(Code::UnknownDependency, format!("the policy has no dependency `{name}` with a url"))
+            refuse(Failure::new(Code::UnknownDependency, format!("the policy has no dependency `{name}` with a url")))
         })?;
-        let path = path::normalize(path)?;
+        let path = path::normalize(path).map_err(refuse)?;
         let (body, entity) = (body.into(), context.entity.as_ref().map(ToString::to_string));
         let correlation = Some(context.correlation_id.as_str()).filter(|id| !id.is_empty());
         headers::strip_hop_by_hop(&mut head.headers);
@@ -97,7 +98,7 @@ impl Client {
         head.headers.insert(CORRELATION, correlation_id(&head.headers));
         let target = dependency
             .target(&head.method, &path, &head.headers, Some(&body))
-            .map_err(|_| Undecided::failure())?
+            .map_err(|undecided| undecided.refuse(context, None))?
             .clone();
         Ok((target, Outbound::forwarded(head.method, (&path, head.uri.query()), head.headers, body)))
     }

@@ -12,9 +12,8 @@ use seawall::{Certainty, Code, Context, Degraded, Effect, Failure, Verdict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::classify::{by_status, retry_after};
+use crate::classify::{retry_after, verdict_of};
 use crate::headers::{self, ATTEMPT, DEGRADED, IDEMPOTENCY_KEY, OUTCOME, RETRIED};
-use crate::writing::Rejected;
 use crate::{Client, Response};
 
 const LARGEST_ANSWER: usize = 16 << 20;
@@ -60,11 +59,6 @@ fn request(method: Method, path: &[&str], body: Option<&impl Serialize>) -> Resu
 
 fn header<'a>(response: &'a Response, name: &http::HeaderName) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-/// By the operation's `answers`, if it comes straight from a try.
-fn verdict_of(response: &Response) -> Verdict {
-    response.extensions().get().copied().unwrap_or_else(|| by_status(response.status().as_u16()))
 }
 
 async fn failure_of(dependency: &str, mut response: Response) -> Failure {
@@ -151,7 +145,10 @@ impl Client {
         let needs_quotes = key.starts_with('"') || key.trim_ascii() != key;
         let key = Key::new(key).map(|key| if needs_quotes { key.quoted() } else { key })?;
         headers::set_text(request.headers_mut(), IDEMPOTENCY_KEY, &key.spelled(None));
-        let (target, outbound) = self.route(context, request)?;
+        let (target, outbound) = match self.route(context, request) {
+            Ok(routed) => routed,
+            Err(refusal) => return Err(failure_of(dependency, *refusal).await),
+        };
         if target.effect() != Effect::Write {
             return Err(Failure::new(
                 Code::Internal,
@@ -169,7 +166,7 @@ impl Client {
             }
             Some("applied") if own.is_some() => Outcome::AppliedEarlier,
             Some("applied") => value_of(dependency, response).await.map_or(Outcome::AppliedEarlier, Outcome::Applied),
-            Some("not-applied") if response.extensions().get::<Rejected>().is_some() => {
+            Some("not-applied") if own.is_none() && verdict_of(&response).certainty == Certainty::Rejected => {
                 Outcome::Rejected(Rejection::of(response).await)
             }
             Some("not-applied") => return Err(failure_of(dependency, response).await),

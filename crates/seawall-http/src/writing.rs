@@ -6,9 +6,10 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderName, HeaderValue, StatusCode};
 use seawall::write::{Key, WriteCall, WriteRequest, WriteResult, Writes, Written};
-use seawall::{Certainty, Code, Context, Digest, Failure, Outcome, Reconcile, Text};
+use seawall::{Certainty, Code, Context, Digest, Failure, Outcome, Reconcile, Text, Verdict};
 use seawall_config::KeyPlace;
 
+use crate::classify::note_verdict;
 use crate::exchange::{Errand, Exchange};
 use crate::fingerprint::fingerprint;
 use crate::headers::{self, PREFER, PREFERENCE_APPLIED, REPLAYED, RETRIED, TIMEOUT_MS, TRUE};
@@ -19,10 +20,6 @@ use crate::{Outbound, Problem, Response, Target, json_response, key, snapshot};
 /// A larger body is digested on another thread, so that it holds up nobody else's calls.
 const LARGEST_DIGESTED_INLINE: usize = 128 << 10;
 const LONGEST_SUMMARY: usize = 200;
-
-/// Marks a write's answer as the dependency's "no", as against one that leaves the key free.
-#[derive(Clone)]
-pub(crate) struct Rejected;
 
 impl WriteCall for Exchange<Arc<Target>> {
     fn snapshot(&self, answer: &Response, certainty: Certainty) -> Option<Bytes> {
@@ -153,15 +150,15 @@ impl Target {
         let problem = |failure: &Failure| {
             self.problem(&Problem { failure, correlation_id: &context.correlation_id, outcome: Some(outcome), attempt })
         };
-        let is_rejected = match &result {
-            WriteResult::Answered(reply) => reply.verdict.certainty == Certainty::Rejected,
-            other => matches!(other, WriteResult::Replayed(_)) && outcome == Outcome::NotApplied,
-        };
         let mut response = match result {
             WriteResult::Answered(reply) => reply.answer,
             WriteResult::Replayed(stored) => match snapshot::decode_answer(&stored) {
                 Some(mut replay) => {
                     replay.headers_mut().insert(REPLAYED, TRUE);
+                    note_verdict(
+                        &mut replay,
+                        if outcome == Outcome::Applied { Verdict::APPLIED } else { Verdict::REJECTED },
+                    );
                     replay
                 }
                 None => problem(&Failure::new(Code::Internal, "the stored response cannot be read")),
@@ -175,9 +172,6 @@ impl Target {
         };
         receipt.into_iter().for_each(|receipt| response.body_mut().sign_at_end(receipt));
         mark_outcome(&mut response, outcome, attempt);
-        if is_rejected {
-            response.extensions_mut().insert(Rejected);
-        }
         if is_retried {
             response.headers_mut().insert(RETRIED, TRUE);
         }

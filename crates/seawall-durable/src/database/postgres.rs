@@ -133,14 +133,12 @@ impl Postgres {
             (join(statements).map_err(Failed::Otherwise)?, patience.as_millis());
         let mut lease = pool.acquire().await.map_err(Failed::Otherwise)?;
         let settings = format!("{settings} SET LOCAL statement_timeout = {limit}; SET LOCAL bytea_output = hex;");
+        let is_staged = !private.is_empty();
+        if is_staged {
+            begin_with(&mut lease.connection, &settings, &private, patience).await.map_err(Failed::Otherwise)?;
+        }
+        let (start, end) = if is_staged { ("", "; COMMIT") } else { (&*settings, "") };
         let (sent, rows) = loop {
-            let (start, end) = if private.is_empty() { (&*settings, "") } else { ("", "; COMMIT") };
-            if !private.is_empty() {
-                let staged = timeout(patience, begin_with(&mut lease.connection, &settings, &private)).await;
-                let staged =
-                    staged.map_err(|_| too_slow().cause).and_then(|done| done.map_err(|error| cause_of(&error)));
-                staged.map_err(|cause| Failed::Otherwise(LedgerError::unchanged(cause)))?;
-            }
             let is_pooled = self.is_pooled.load(Relaxed);
             let (preamble, sent) = (lease.notes.preamble(statements, is_pooled), self.started.elapsed());
             let sql = format!("{start} {preamble} {body} SELECT {NOW}{end}");
@@ -150,7 +148,8 @@ impl Postgres {
             match answer.map_err(|_| Failed::Otherwise(too_slow()))? {
                 Err(error) if code_of(&error).as_deref() == Some(prepared::MISSING) && !is_pooled => {
                     self.is_pooled.store(true, Relaxed);
-                    if !private.is_empty() {
+                    // The error has ended the transaction that held the values.
+                    if is_staged {
                         return Err(failure(error));
                     }
                 }
@@ -193,11 +192,20 @@ fn join(statements: &[Statement]) -> Result<Script, LedgerError> {
     if has_nul { Err(LedgerError::unchanged("text cannot hold a NUL character")) } else { Ok(script) }
 }
 
-async fn begin_with(connection: &mut PgConnection, settings: &str, private: &[String]) -> sqlx::Result<()> {
+async fn begin_with(
+    connection: &mut PgConnection,
+    settings: &str,
+    private: &[String],
+    patience: Duration,
+) -> Result<(), LedgerError> {
     let limit = USUAL_PATIENCE.as_millis();
     let begin = format!("BEGIN; {settings} SET LOCAL idle_in_transaction_session_timeout = {limit}");
-    sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut *connection).await?;
-    stage(connection, private).await
+    let staging = async {
+        sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut *connection).await?;
+        stage(connection, private).await
+    };
+    let staged = timeout(patience, staging).await.map_err(|_| LedgerError::unchanged(too_slow().cause))?;
+    staged.map_err(|error| LedgerError::unchanged(cause_of(&error)))
 }
 
 /// The statement has no name, which inside a transaction is safe behind any pooler.

@@ -12,7 +12,9 @@ use seawall_testbed::{Act, Mock, reply};
 use crate::shop::*;
 
 fn client(partner: &Mock) -> Client {
-    let operations = "{name: {match: 'GET /names/{id}', fallback: {lastKnown: 1h}}, upsert: {match: PUT /names, effect: idempotent}}";
+    let operations =
+        "{name: {match: 'GET /names/{id}', fallback: {lastKnown: 1h}}, upsert: {match: PUT /names, effect: idempotent},
+        pay: {match: POST /graph, when: {json: {/name: Pay}}, errorHeaders: {Should-Retry: '{retryable}'}}}";
     let answers = "[{contains: busy, is: throttled}, {contains: never, is: rejected}, {status: 410, is: applied}]";
     let config = config(&format!(
         "resilience: {{dependencies: {{crm: {{url: '{}', retry: {{maxAttempts: 1}}, answers: {answers}, operations: {operations}}}}}}}",
@@ -93,6 +95,27 @@ async fn the_policys_rules_say_what_an_answer_comes_to() {
         let written = client(&partner).write::<String>(&context, (Method::POST, &["crm", "notes"]), "k", &1).await;
         assert_eq!(written.is_err_and(|failure| failure.code().retryable()), body == busy);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_success_that_a_rule_calls_a_rejection_is_one_when_it_is_replayed_too() {
+    let partner = Mock::new(|_| reply(200).json("\"never\""));
+    let (client, context) = (client(&partner), Context::default());
+    for _first_and_repeat in 0..2 {
+        let written = client.write::<String>(&context, (Method::POST, &["crm", "notes"]), "k", &1).await;
+        assert!(matches!(written, Ok(Outcome::Rejected(_))), "{written:?}");
+    }
+    assert_eq!(partner.seen().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_body_that_hides_its_operation_is_refused_as_the_gateway_refuses_it() {
+    let partner = Mock::new(|_| reply(201));
+    let request = http::Request::post("/crm/graph").header("Content-Encoding", "UTF-8").body("{}").unwrap();
+    let refusal = client(&partner).send(&Context::default(), request).await;
+    let told = ["seawall-error", "seawall-outcome", "should-retry"].map(|name| &refusal.headers()[name]);
+    assert_eq!(told, ["VALIDATION_FAILED", "unknown", "false"]);
+    assert!(partner.seen().is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -14,6 +14,17 @@ use crate::shop::*;
 
 const CREDIT: &str = "UPDATE account SET balance = balance + 1 WHERE id = 'a'";
 
+#[derive(serde::Serialize)]
+struct Told(&'static str);
+impl NewEvent for Told {
+    const AGGREGATE: &str = "order";
+    const TYPE: &str = "Told";
+
+    fn aggregate_id(&self) -> String {
+        "o-1".into()
+    }
+}
+
 fn code<T: std::fmt::Debug>(result: Result<T, Failure>) -> Code {
     result.unwrap_err().code()
 }
@@ -106,17 +117,8 @@ on_both_databases! {
 
     #[tokio::test(flavor = "multi_thread")]
     async fn an_event_with_a_nul_character_is_refused_before_the_database_sees_it() {
-        #[derive(serde::Serialize)]
-        struct Noted(&'static str);
-        impl NewEvent for Noted {
-            const AGGREGATE: &str = "note";
-            const TYPE: &str = "Noted";
-            fn aggregate_id(&self) -> String {
-                "1".into()
-            }
-        }
         async fn publish(tx: &mut Tx<DB>, text: &'static str) -> Result<(), TxError> {
-            tx.publish(&Noted(text)).map(drop)
+            tx.publish(&Told(text)).map(drop)
         }
         let shop = shop().await;
         for (text, refusal) in [("a\0", Some(Code::ValidationFailed)), ("\\\0", Some(Code::ValidationFailed)), (r"\u0000", None)] {
@@ -232,16 +234,6 @@ async fn a_commit_whose_answer_is_lost_is_asked_about_or_else_called_unknown() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_payload_is_in_the_text_of_a_statement() {
-    #[derive(serde::Serialize)]
-    struct Told(&'static str);
-    impl NewEvent for Told {
-        const AGGREGATE: &str = "order";
-        const TYPE: &str = "Told";
-
-        fn aggregate_id(&self) -> String {
-            "o-1".into()
-        }
-    }
     async fn tell(tx: &mut Tx<Postgres>, _: ()) -> Result<String, TxError> {
         tx.publish(&Told("secret event"))?;
         tx.audit(&"order/o-1".parse()?, "TOLD", &"secret entry")?;
