@@ -29,8 +29,8 @@ const CLAIM_POLL: Duration = Duration::from_millis(10);
 /// `claimed`, or `wait`.
 static READ: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
-        "local entry = redis.pcall('HMGET', KEYS[1], 'version', 'value', 'at')
-         if entry[1] == ARGV[1] and not entry[2] then return {'wait', '', 0} end
+        "local entry = redis.pcall('HMGET', KEYS[1], 'version', 'value', 'at', 'claim')
+         if entry[1] == ARGV[1] and not entry[2] then return {entry[4] == ARGV[2] and 'claimed' or 'wait', '', 0} end
          if entry[1] == ARGV[1] and entry[2] ~= ARGV[4] then
            local time = redis.call('TIME')
            return {'hit', entry[2], math.max(0, time[1] * 1000 + time[2] / 1000 - entry[3])}
@@ -42,13 +42,14 @@ static READ: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// Takes a claim, a value and its lifetime. With no value it only gives up the claim.
+/// Takes a claim, a value and its lifetime. With no value, or no room for it, it only gives up the claim.
 static WRITE: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "if redis.pcall('HGET', KEYS[1], 'claim') ~= ARGV[1] then return 0 end
          if ARGV[2] == '' then return redis.call('DEL', KEYS[1]) end
          local time = redis.call('TIME')
-         redis.call('HSET', KEYS[1], 'value', ARGV[2], 'at', string.format('%d', time[1] * 1000 + time[2] / 1000))
+         local at = string.format('%d', time[1] * 1000 + time[2] / 1000)
+         if type(redis.pcall('HSET', KEYS[1], 'value', ARGV[2], 'at', at)) ~= 'number' then return redis.call('DEL', KEYS[1]) end
          return redis.call('PEXPIRE', KEYS[1], ARGV[3])",
     )
 });

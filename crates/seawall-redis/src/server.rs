@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, ScriptInvocation};
+use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisError, ScriptInvocation};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -17,6 +17,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// A connection on which commands have gone unanswered for this long is given up.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 type Connected = Option<Result<MultiplexedConnection, String>>;
 
@@ -39,12 +40,43 @@ impl Link {
         state.has_failed && self.begun.elapsed() >= RECONNECT_PAUSE
             || state.silent_since.is_some_and(|since| since.elapsed() >= LONGEST_SILENCE)
     }
+
+    async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Mishap> {
+        let connected = self.connected.clone().wait_for(Option::is_some).await.ok().and_then(|made| made.clone());
+        let result = match connected.unwrap_or(Err("the connection was not made".to_owned())) {
+            Ok(mut connection) => {
+                self.state.lock().silent_since.get_or_insert_with(Instant::now);
+                let answer = script.invoke_async(&mut connection).await;
+                answer.map_err(|error| Mishap { cause: cause_of(&error), was_dropped: error.is_connection_dropped() })
+            }
+            Err(cause) => Err(Mishap { cause, was_dropped: false }),
+        };
+        // Any error ends the connection: after a failover the old primary answers, but only to say that it is read-only.
+        let mut state = self.state.lock();
+        (state.has_failed, state.silent_since) = (state.has_failed || result.is_err(), None);
+        result
+    }
+}
+
+struct Mishap {
+    cause: String,
+    was_dropped: bool,
+}
+
+/// The server's own words can quote a command, with its values or a password.
+fn cause_of(error: &RedisError) -> String {
+    match error.code() {
+        _ if error.is_io_error() => error.to_string(),
+        Some(code) => format!("it answered {code}"),
+        None => error.category().to_owned(),
+    }
 }
 
 /// Where a Redis server is. It displays nothing of its URL, which may hold a password.
 pub struct Server {
     client: Client,
     link: Mutex<Option<Arc<Link>>>,
+    complained_at: Mutex<Option<Instant>>,
 }
 
 impl std::fmt::Debug for Server {
@@ -61,6 +93,7 @@ impl Server {
         Ok(Self {
             client: Client::open(url).map_err(|error| format!("the Redis URL cannot be read: {error}"))?,
             link: Mutex::default(),
+            complained_at: Mutex::default(),
         })
     }
 
@@ -77,7 +110,7 @@ impl Server {
                     client
                         .get_multiplexed_async_connection_with_config(&settings)
                         .await
-                        .map_err(|error| error.to_string()),
+                        .map_err(|error| cause_of(&error)),
                 ));
             });
             Arc::new(Link { connected, begun: Instant::now(), state: Mutex::default() })
@@ -85,19 +118,21 @@ impl Server {
         link.get_or_insert_with(connect).clone()
     }
 
-    /// The caller sets the time limit.
+    /// The caller sets the time limit. A script may be run twice.
     pub(crate) async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, String> {
-        let link = self.link();
-        link.state.lock().silent_since.get_or_insert_with(Instant::now);
-        let connected =
-            link.connected.clone().wait_for(Option::is_some).await.ok().and_then(|connected| connected.clone());
-        let result = match connected.unwrap_or(Err("the connection was not made".to_owned())) {
-            Ok(mut connection) => script.invoke_async(&mut connection).await.map_err(|error| error.to_string()),
-            Err(cause) => Err(cause),
+        let result = match self.link().run(script).await {
+            // The redis crate learns only from a command that the server has closed an idle connection.
+            Err(Mishap { was_dropped: true, .. }) => self.link().run(script).await,
+            result => result,
         };
-        // Any error ends the connection: after a failover the old primary answers, but only to say that it is read-only.
-        let mut state = link.state.lock();
-        (state.has_failed, state.silent_since) = (state.has_failed || result.is_err(), None);
-        result
+        result.map_err(|mishap| mishap.cause).inspect_err(|cause| self.complain(cause))
+    }
+
+    fn complain(&self, cause: &str) {
+        let mut last = self.complained_at.lock();
+        if last.is_none_or(|then| then.elapsed() >= COMPLAIN_EVERY) {
+            *last = Some(Instant::now());
+            tracing::warn!(cause, "a call to Redis failed");
+        }
     }
 }

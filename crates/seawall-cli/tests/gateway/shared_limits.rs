@@ -26,3 +26,20 @@ fn nodes_share_a_limit_and_each_keeps_its_own_without_redis() {
     redis.kill();
     assert_eq!(admitted("dead"), 12);
 }
+
+#[test]
+fn the_log_says_why_redis_cannot_be_used_and_not_its_password() {
+    let (redis, pay) = (RedisServer::start(), Mock::new(|_| reply(200)));
+    redis.command("CONFIG SET requirepass right");
+    let file =
+        policy(&format!("pay: {{url: '{}', rateLimits: [{{limit: 6, per: 1h}}]}}\nredis: {{timeout: 9s}}", pay.url));
+    let url = redis.url.replace("://", "://:hush@");
+    let gateway = Launch::new(BINARY, Kind::Sqlite, &format!("{file}redis: {{url: '{url}'}}\n")).start();
+    assert_eq!([(); 3].map(|()| gateway.get("/pay/x").told()), ["200"; 3]);
+    let lines =
+        eventually("it is logged", || Some(gateway.logged("a call to Redis failed")).filter(|lines| !lines.is_empty()));
+    assert_eq!(
+        (lines[0]["cause"].as_str(), gateway.launch.log().contains("hush")),
+        (Some("it answered WRONGPASS"), false)
+    );
+}

@@ -131,8 +131,16 @@ fn http_destination(field: Field<'_>, config: &Config) -> Option<Destination> {
 
 fn redis_url(table: &mut Table<'_>) -> Option<SecretString> {
     let field = table.require("url", "redis://127.0.0.1:6379")?;
+    let is_whole =
+        |url: url::Url| url.has_host() && url.path().trim_matches('/').bytes().all(|byte| byte.is_ascii_digit());
     match field.text("a URL")? {
-        url if url.starts_with("redis://") || url.starts_with("rediss://") => Some(url.into()),
-        _ => field.complain("`url` must begin with redis:// or rediss://", "write it like redis://127.0.0.1:6379"),
+        url if !url.starts_with("redis://") && !url.starts_with("rediss://") => {
+            field.complain("`url` must begin with redis:// or rediss://", "write it like redis://127.0.0.1:6379")
+        }
+        url if url::Url::parse(&url).is_ok_and(is_whole) => Some(url.into()),
+        _ => field.complain(
+            "`url` cannot be read",
+            "write it like redis://:PASSWORD@127.0.0.1:6379/0, with any / # or ? in the password percent-encoded",
+        ),
     }
 }

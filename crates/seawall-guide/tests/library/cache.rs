@@ -5,15 +5,19 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use seawall::{Context, Engine};
 use seawall_redis::{Cache, Redis};
-use seawall_testbed::{Kind, PATIENCE, RedisServer, policy};
+use seawall_testbed::{Kind, PATIENCE, RedisServer, Relay, Trap, policy};
 use tokio::sync::Notify;
 
 use crate::shop::*;
 
 /// One node's cache. With the usual 100 ms, a busy machine would pass for a hung Redis.
 fn node<T: serde::Serialize + serde::de::DeserializeOwned>(server: &RedisServer) -> Cache<T> {
+    node_at(&server.url)
+}
+
+fn node_at<T: serde::Serialize + serde::de::DeserializeOwned>(url: &str) -> Cache<T> {
     let calls = policy("redis: {timeout: 1s, retry: {maxAttempts: 1}, circuitBreaker: {openStateDuration: 100ms}}");
-    let config = config(&format!("{calls}redis: {{url: '{}'}}", server.url));
+    let config = config(&format!("{calls}redis: {{url: '{url}'}}"));
     Cache::new(&Redis::from_config(&config, &Engine::new(&config.policy).unwrap()).unwrap(), "catalog", ms(1_000_000))
 }
 
@@ -118,4 +122,37 @@ async fn lifetimes_are_spread_below_the_ttl() {
         server.command(&format!("EVAL \"{script}\" 0"))[1..].parse::<u32>().unwrap()
     };
     assert_eq!((count_between(700, 1000), (10..90).contains(&count_between(900, 1000))), (100, true));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_connection_that_took_longer_than_its_first_call_is_kept() {
+    let server = RedisServer::start();
+    let relay = Relay::to(server.url.trim_start_matches("redis://").parse().unwrap());
+    let (cache, (_, release)) =
+        (node_at::<u32>(&format!("redis://{}", relay.address)), relay.set("SETINFO", Trap::HoldAnswer));
+    assert!(cache.invalidate(&within(50), "k").await.is_err());
+    release.open();
+    // Longer than a connection may be silent.
+    tokio::time::sleep(ms(2100)).await;
+    relay.set("SETINFO", Trap::HoldMessage);
+    cache.invalidate(&Context::default(), "k").await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_invalidation_survives_the_closing_of_an_idle_connection() {
+    let (server, context) = (RedisServer::start(), Context::default());
+    let cache = node::<u32>(&server);
+    cache.get(&context, "k", ready(1)).await.unwrap();
+    assert_eq!(server.command("CLIENT KILL TYPE normal"), ":1");
+    tokio::time::sleep(ms(200)).await;
+    cache.invalidate(&context, "k").await.unwrap();
+    assert_eq!(cache.get(&context, "k", ready(2)).await.unwrap().value, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_redis_keeps_no_claim_for_others_to_wait_on() {
+    let server = RedisServer::start();
+    assert_eq!(server.command("CONFIG SET maxmemory 1"), "+OK");
+    assert_eq!(node::<u32>(&server).get(&Context::default(), "k", ready(1)).await.unwrap().value, 1);
+    assert_eq!(server.command("DBSIZE"), ":0");
 }
