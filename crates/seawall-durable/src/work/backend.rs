@@ -1,16 +1,13 @@
 //! What differs between PostgreSQL and SQLite in a transaction on the user's own pool.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, Database, Pool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, Transaction};
 
+use super::leash::Leash;
 use crate::database::turns::{Turns, locked};
 use crate::database::{Row, Statement, postgres, sqlite};
-
-/// Virtual machine steps between two looks at the clock.
-const SQLITE_STEPS: i32 = 2000;
 
 /// The limits of one transaction.
 #[derive(Clone, Copy)]
@@ -21,8 +18,7 @@ pub struct Terms {
     pub only_reads: bool,
 }
 
-/// A transaction, and a token whose life its limits may depend on.
-pub type Begun<DB> = (Transaction<'static, DB>, Arc<()>);
+pub type Begun<DB> = (Transaction<'static, DB>, Leash);
 
 /// A database that a [`crate::UnitOfWork`] can run on: `sqlx::Postgres` or `sqlx::Sqlite`.
 pub trait Backend: Dialect {}
@@ -139,7 +135,7 @@ impl Dialect for Postgres {
             millis(terms.lock_wait),
             millis(terms.remaining) + 2000,
         );
-        Ok((Transaction::begin(connection, Some(AssertSqlSafe(begin).into_sql_str())).await?, Arc::default()))
+        Ok((Transaction::begin(connection, Some(AssertSqlSafe(begin).into_sql_str())).await?, Leash::default()))
     }
 
     async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {
@@ -158,7 +154,6 @@ impl Dialect for Sqlite {
     const EXPLAIN: &str = "EXPLAIN QUERY PLAN ";
     const JSON: &str = "?";
     const LOCK: &str = "SELECT ? WHERE FALSE";
-    // Some errors end the transaction, and what follows them would commit statement by statement.
     const IS_ALIVE: &str = "RELEASE seawall";
     const IDENTIFY: &str = "";
     const HAS_COMMITTED: &str = "";
@@ -168,19 +163,15 @@ impl Dialect for Sqlite {
     }
 
     async fn begin(mut connection: PoolConnection<Self>, terms: Terms) -> sqlx::Result<Begun<Self>> {
-        // SQLite has no statement timeout. This stands in for one, for as long as the token lives.
-        let (token, deadline) = (Arc::new(()), Instant::now() + terms.remaining);
-        let watched = Arc::downgrade(&token);
-        connection
-            .lock_handle()
-            .await?
-            .set_progress_handler(SQLITE_STEPS, move || watched.strong_count() == 0 || Instant::now() < deadline);
+        let leash = Leash::put_on(&mut connection, Instant::now() + terms.remaining).await?;
         // A deferred transaction that meets another writer fails at once, without waiting. The pool's busy timeout is
         // left as its owner set it: if the lock comes after our own limit, sqlx rolls back.
         let begin = if terms.only_reads { "BEGIN; SAVEPOINT seawall" } else { "BEGIN IMMEDIATE; SAVEPOINT seawall" };
         let begin = begin.into_sql_str();
         let begun = tokio::time::timeout(terms.lock_wait, Transaction::begin(connection, Some(begin))).await;
-        Ok((begun.map_err(|_| locked())??, token))
+        let transaction = begun.map_err(|_| locked())??;
+        leash.note_begin();
+        Ok((transaction, leash))
     }
 
     async fn run(connection: &mut Self::Connection, statements: Vec<Statement>) -> sqlx::Result<Vec<Row>> {

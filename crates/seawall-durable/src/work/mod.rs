@@ -3,6 +3,7 @@
 mod backend;
 mod connections;
 mod error;
+mod leash;
 mod once;
 mod slow;
 mod tx;
@@ -212,10 +213,10 @@ impl<DB: Backend> UnitOfWork<DB> {
             is_serializable: self.limits.serializable,
             only_reads: B::ONLY_READS,
         };
-        let (inner, _limits) =
+        let (inner, leash) =
             timeout(remaining + CLIENT_SLACK, DB::begin(connection, terms)).await.map_err(|_| out_of_time())??;
         let mut tx = Tx {
-            _limits,
+            leash,
             inner,
             context: context.clone(),
             deferred: Vec::new(),
@@ -236,8 +237,8 @@ impl<DB: Backend> UnitOfWork<DB> {
         let done = timeout(left_of(budget) + CLIENT_SLACK, work).await;
         self.log_slowness(context, std::mem::take(&mut tx.slow), began.elapsed());
         let (output, identity) = done.map_err(|_| out_of_time())??;
-        let Tx { _limits, inner, .. } = tx;
-        drop(_limits);
+        let Tx { leash, inner, .. } = tx;
+        leash.allow_commit();
         match timeout(left_of(budget).max(LEAST_COMMIT_TIME), inner.commit()).await {
             Ok(Ok(())) => Ok(output),
             Ok(Err(error)) if !DB::may_have_committed(&error) => Err(error.into()),

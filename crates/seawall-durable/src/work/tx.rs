@@ -1,6 +1,5 @@
 //! A transaction, as a handler has it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use seawall::job::Origin;
@@ -11,6 +10,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::backend::Query;
+use super::leash::Leash;
 use super::{Backend, TxError};
 use crate::database::{Statement, Value};
 
@@ -33,8 +33,8 @@ pub trait NewEvent: Serialize {
 ///
 /// Events, audit entries and jobs are written just before the commit, in one round trip.
 pub struct Tx<DB: Backend> {
-    /// Dropped first, so that no limit of the transaction's can interrupt its rollback.
-    pub(super) _limits: Arc<()>,
+    /// Dropped first, so that it holds nothing against the connection's next user.
+    pub(super) leash: Leash,
     pub(super) inner: Transaction<'static, DB>,
     pub(super) context: Context,
     pub(super) deferred: Vec<Statement>,

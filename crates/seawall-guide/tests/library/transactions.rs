@@ -71,7 +71,23 @@ on_both_databases! {
         assert_eq!(code(shop.work.run(&within(500), &[CREDIT, ENDLESS][..], run_all).await), Code::Timeout);
         // This needs the lock that the endless one held, and no limit of that one's may linger.
         shop.work.run(&Context::default(), &[CREDIT][..], run_all).await.unwrap();
-        assert_eq!(shop.balances(), ["1", "0"]);
+        assert!(tokio::time::timeout(ms(200), shop.work.run(&within(1500), &[CREDIT, ENDLESS][..], run_all)).await.is_err());
+        shop.work.run(&Context::default(), &[CREDIT][..], run_all).await.unwrap();
+        assert_eq!(shop.balances(), ["2", "0"]);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_pools_other_users_meet_no_limit_of_finished_work() {
+        const LONG: &str = "WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 9000) \
+            UPDATE account SET balance = balance + (SELECT count(*) FROM c) WHERE id = 'b'";
+        let shop = shop().await;
+        let pool = PoolOptions::<DB>::new().max_connections(1).connect_with((*shop.pool.connect_options()).clone()).await.unwrap();
+        let work = UnitOfWork::new(pool.clone()).with_limits(patient());
+        for statements in [&[CREDIT][..], &["SELECT 1"], &[CREDIT, "not SQL"], &["not SQL"]] {
+            let _ = work.run(&Context::default(), statements, run_all).await;
+            query(LONG).execute(&pool).await.unwrap();
+        }
+        assert_eq!(shop.balances(), ["1", "36000"]);
     }
 
     #[tokio::test(flavor = "multi_thread")]
@@ -131,6 +147,7 @@ on_both_databases! {
         async fn swallow(tx: &mut Tx<DB>, spoiler: &'static str) -> Result<(), TxError> {
             tx.execute(query(CREDIT)).await?;
             assert!(tx.execute(query(spoiler)).await.is_err());
+            assert!(query(CREDIT).execute(tx.conn()).await.is_err());
             Ok(())
         }
         async fn stall(tx: &mut Tx<DB>, _: ()) -> Result<(), TxError> {
