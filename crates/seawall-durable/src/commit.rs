@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::database::{Database, Statement, Value};
-use crate::row;
+use crate::row::{self, if_stored};
 
 const MOST_WAITING: usize = 65_536;
 const MOST_PER_COMMIT: usize = 512;
@@ -22,21 +22,32 @@ const LONGEST_INDEXED: usize = 2048;
 /// A change that has waited this long is refused, so that a stuck store gives quick answers and no backlog.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
-const MIRROR_CASE: &str = "INSERT INTO seawall_fallout (case_id, attempt_id, tenant, dependency, state, category, severity, opened_at, detail) \
-    SELECT ?, attempt_id, tenant_id, external_system, ?, ?, ?, ?, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
-    ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
-    severity = excluded.severity, detail = excluded.detail";
+const MIRROR_CASE: &str = concat!(
+    "INSERT INTO seawall_fallout (case_id, attempt_id, tenant, dependency, state, category, severity, opened_at, detail) \
+     SELECT ?, attempt_id, tenant_id, external_system, ?, ?, ?, ?, ? FROM ",
+    if_stored!(),
+    " ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
+     severity = excluded.severity, detail = excluded.detail"
+);
 
-const KEEP_REQUEST: &str = "INSERT INTO seawall_request (attempt_id, snapshot) \
-    SELECT attempt_id, ? FROM external_call_attempt WHERE attempt_id = ? AND detail = ? \
-    ON CONFLICT (attempt_id) DO UPDATE SET snapshot = excluded.snapshot";
-const DROP_REQUEST: &str = "DELETE FROM seawall_request \
-    WHERE attempt_id = (SELECT attempt_id FROM external_call_attempt WHERE attempt_id = ? AND detail = ?)";
+const KEEP_REQUEST: &str = concat!(
+    "INSERT INTO seawall_request (attempt_id, snapshot) SELECT attempt_id, ? FROM ",
+    if_stored!(),
+    " ON CONFLICT (attempt_id) DO UPDATE SET snapshot = excluded.snapshot"
+);
+const DROP_REQUEST: &str =
+    concat!("DELETE FROM seawall_request WHERE attempt_id = (SELECT attempt_id FROM ", if_stored!(), ")");
 
-const WAKE_JOBS: &str = "UPDATE seawall_job SET due_at = ?, waits_for = NULL \
-    WHERE waits_for = (SELECT attempt_id FROM external_call_attempt WHERE attempt_id = ? AND detail = ?)";
-const ANNOUNCE: &str = "INSERT INTO seawall_job (id, kind, context, payload, due_at) \
-    SELECT ?, ?, ?, ?, updated_at FROM external_call_attempt WHERE attempt_id = ? AND detail = ? ON CONFLICT DO NOTHING";
+const WAKE_JOBS: &str = concat!(
+    "UPDATE seawall_job SET due_at = ?, waits_for = NULL WHERE waits_for = (SELECT attempt_id FROM ",
+    if_stored!(),
+    ")"
+);
+const ANNOUNCE: &str = concat!(
+    "INSERT INTO seawall_job (id, kind, context, payload, due_at) SELECT ?, ?, ?, ?, updated_at FROM ",
+    if_stored!(),
+    " ON CONFLICT DO NOTHING"
+);
 
 /// One record's next generation, encoded on its sender's thread.
 struct Change {
@@ -69,7 +80,7 @@ impl Committer {
         Self((0..lines).map(line).collect())
     }
 
-    /// The last two places of each companion are left for the record's id and `detail`.
+    /// The last places of each companion are those of [`if_stored`], and are left empty.
     pub async fn put(&self, attempt: &Attempt, mut companions: Vec<Statement>) -> Result<bool, LedgerError> {
         // PostgreSQL would refuse the whole batch for a long name or a NUL.
         let names = [
@@ -85,8 +96,7 @@ impl Committer {
         companions.append(&mut companions_of(attempt)?);
         let detail = row::detail(attempt)?;
         for companion in &mut companions {
-            // They test that the stored record is this one. Its generation could be a rival's too.
-            companion.push("", [attempt.id.into(), detail.clone()]);
+            companion.push("", row::identity(attempt, detail.clone()));
         }
         let change = Change { generation: attempt.generation, row: row::encode(attempt, detail), companions };
         if change.row.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {

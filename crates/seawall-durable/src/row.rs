@@ -33,6 +33,19 @@ pub(crate) const UPDATE: [&str; 2] = [
     ") AS changed WHERE attempt_id = column1 AND generation = column2 - 1 AND created_at = column3 RETURNING attempt_id",
 ];
 
+/// A record's row, only if it is the one whose [`identity`] is given. A rival can have its generation, and within one millisecond
+/// even its `detail`.
+macro_rules! if_stored {
+    () => {
+        "external_call_attempt WHERE attempt_id = ? AND generation = ? AND request_hash = ? AND detail = ?"
+    };
+}
+pub(crate) use if_stored;
+
+pub(crate) fn identity(attempt: &Attempt, detail: Value) -> [Value; 4] {
+    [attempt.id.into(), attempt.generation.into(), Bytes::copy_from_slice(&attempt.fingerprint).into(), detail]
+}
+
 pub(crate) fn document(value: &impl serde::Serialize) -> Result<String, LedgerError> {
     serde_json::to_string(value).map_err(damaged)
 }

@@ -6,6 +6,7 @@ use seawall::write::{Attempt, Case, Ledger};
 use serde_json::{Value as Json, json};
 
 use crate::database::{Statement, Value};
+use crate::row::if_stored;
 use crate::{Parked, ParkedKind, Store};
 
 const CASE_OPENED: &str = "seawall.case.opened";
@@ -73,7 +74,7 @@ impl Store {
         let guarded = |(kind, payload)| {
             let mut statement =
                 event(kind, &attempt.id.to_string(), attempt.updated_at.0 + attempt.generation, payload);
-            statement.push("external_call_attempt WHERE attempt_id = ? AND detail = ? ON CONFLICT DO NOTHING", []);
+            statement.push(concat!(if_stored!(), " ON CONFLICT DO NOTHING"), []);
             statement
         };
         attempt.news.is_settled.then_some((WRITE_SETTLED, write)).into_iter().chain(case).map(guarded).collect()

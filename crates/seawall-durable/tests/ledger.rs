@@ -209,6 +209,10 @@ async fn a_request_is_kept_apart_until_its_write_is_settled(one: Node, other: No
     for (change, kept) in [
         (with(1, Some("first"), unknown), Some("first")),
         (with(1, Some("a rival's"), unknown), Some("first")),
+        (
+            Attempt { fingerprint: [9; 32], request: Some("its twin's".into()), ..with(1, Some("first"), unknown) },
+            Some("first"),
+        ),
         (with(1, None, applied), Some("first")),
         (with(2, None, unknown), Some("first")),
         (with(3, None, applied), None),
