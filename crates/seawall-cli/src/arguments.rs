@@ -45,6 +45,9 @@ pub enum Command {
         /// sqlite://PATH or postgres://... [default: the policy file's store]
         #[arg(long, env = "SEAWALL_STORE", value_name = "URL", hide_env_values = true)]
         store: Option<String>,
+        /// It has just been restored from a backup: make its queued writes unknown, since they may have been delivered
+        #[arg(long)]
+        restored: bool,
         #[command(flatten)]
         file: PolicyFile,
     },

@@ -62,7 +62,7 @@ async fn run(command: Command) -> Done {
         Command::Check(files) => check::run(&files),
         Command::Init(file) => set_up::init(file.path()),
         Command::Import(source) => import::run(source),
-        Command::Migrate { store, file } => set_up::migrate(store, file.path()).await,
+        Command::Migrate { store, restored, file } => set_up::migrate(store, restored, file.path()).await,
         Command::Demo { stay } => demo::run(stay).await,
         Command::Admin(command) => admin::run(command).await,
         Command::Completions { shell } => {

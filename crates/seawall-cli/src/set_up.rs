@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write, stdout};
 use std::path::Path;
+use std::sync::Arc;
 
 use seawall_config::{Config, Purpose};
 use seawall_durable::{FORMAT_VERSION, Location, Store};
@@ -23,11 +24,15 @@ pub fn init(path: &Path) -> Done {
     }
 }
 
-pub async fn migrate(store: Option<String>, policy: &Path) -> Done {
+pub async fn migrate(store: Option<String>, is_restored: bool, policy: &Path) -> Done {
     let location = match store {
         Some(url) => Location::parse(&url, Path::new(""))?,
         None => seawall_gateway::store_location(policy, &Config::load(policy, Purpose::General)?)?,
     };
-    Store::open(&location).await?.close().await;
+    let store = Arc::new(Store::open(&location).await?);
+    if is_restored {
+        writeln!(stdout(), "queued writes that are now unknown: {}", store.doubt_queued().await?)?;
+    }
+    store.close().await;
     Ok(writeln!(stdout(), "{location} is at format version {FORMAT_VERSION}")?)
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::SecretString;
@@ -34,12 +33,8 @@ pub struct Endpoint {
     pub idle_timeout: Option<Duration>,
     /// The largest request body.
     pub max_body_size: usize,
-    /// Whether a write's answer is stored for replay.
-    pub store_response: bool,
-    /// The largest body that is.
-    pub max_stored_response: usize,
-    /// Request headers that say on whose behalf a call is made.
-    pub scope_headers: Vec<HeaderName>,
+    /// Request headers that say on whose behalf a call is made. `None` is those that are named like a secret.
+    pub scope_headers: Option<Vec<HeaderName>>,
     /// Where a write's key is.
     pub key: KeyPlace,
     /// Rules that go before the standard meaning of each status.
@@ -64,9 +59,7 @@ impl Endpoint {
             oauth2: None,
             idle_timeout: None,
             max_body_size: 10 << 20,
-            store_response: true,
-            max_stored_response: 1 << 20,
-            scope_headers: vec![AUTHORIZATION, COOKIE],
+            scope_headers: None,
             key: KeyPlace::Header(HeaderName::from_static("idempotency-key")),
             answers: Vec::new(),
             error_headers: HeaderMap::new(),

@@ -177,13 +177,15 @@ fn writes(write: &WritePolicy, endpoint: Option<&Endpoint>) -> Values {
         ("async", write.may_queue.to_string()),
         ("deliverWithin", show_duration(write.deliver_within)),
         ("retention", show_duration(write.retention)),
+        ("storeResponse", write.store_response.to_string()),
+        ("maxStoredResponse", format!("{} bytes", write.max_stored_response)),
     ]);
-    values.extend(endpoint.into_iter().flat_map(|endpoint| {
-        [
-            ("storeResponse", endpoint.store_response.to_string()),
-            ("maxStoredResponse", format!("{} bytes", endpoint.max_stored_response)),
-            ("scopeHeaders", Vec::from_iter(endpoint.scope_headers.iter().map(|name| name.as_str())).join(", ")),
-        ]
+    values.extend(endpoint.map(|endpoint| {
+        let listed = endpoint
+            .scope_headers
+            .as_ref()
+            .map(|names| Vec::from_iter(names.iter().map(|name| name.as_str())).join(", "));
+        ("scopeHeaders", listed.unwrap_or("authorization, cookie and others named like a secret".to_owned()))
     }));
     values
 }

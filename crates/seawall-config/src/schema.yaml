@@ -204,7 +204,7 @@ properties:
           maxBodySize: {<<: &size {type: [number, string], minimum: 0, examples: [64KiB, 10MiB]}, description: The largest request body, default: 10MiB}
           storeResponse: {<<: *boolean, description: Whether a write's answer is stored for replay, default: true}
           maxStoredResponse: {<<: *size, description: The largest body that is, default: 1MiB}
-          scopeHeaders: {<<: *texts, description: Request headers that say on whose behalf a call is made, default: [Authorization, Cookie]}
+          scopeHeaders: {<<: *texts, description: "Request headers that say on whose behalf a call is made. If it is absent: Authorization, Cookie and others that are named like a secret"}
           key:
             description: Where a write's idempotency key is
             type: object

@@ -101,7 +101,7 @@ fn a_dependency_with_nothing_but_a_url_has_the_safe_defaults() {
         [write.settle_time, write.retention, write.give_up_after, write.deliver_within],
         [30, 604_800, 900, 3600].map(seconds)
     );
-    assert_eq!((endpoint.max_body_size, endpoint.max_stored_response), (10 << 20, 1 << 20));
+    assert_eq!((endpoint.max_body_size, write.max_stored_response), (10 << 20, 1 << 20));
 }
 
 #[test]
@@ -269,6 +269,9 @@ fn messaging_and_endpoints_are_read_and_their_mistakes_are_named() {
         ("kafka: {brokers: a, properties: {acks: '1'}}", "Seawall's to set"),
         (&kafka.replace("tls: true,", ""), "`tls`"),
         ("redis: {url: '${SECRET}'}", "must begin with redis://"),
+        ("redis: {url: 'redis://:a/${SECRET}@r'}", "percent-encoded"),
+        ("redis: {url: 'redis://:a#${SECRET}@r'}", "percent-encoded"),
+        ("redis: {url: 'redis://r/orders'}", "cannot be read"),
         ("camunda: {timeout: 2s}", "has no `url`"),
         ("camunda: 'http://c'", "`key: value` pairs"),
         ("camunda: {url: 'http://c'}\nresilience: {dependencies: {camunda: {}}}", "also under `dependencies`"),

@@ -83,6 +83,7 @@ pub(crate) fn step(event: &Event) -> String {
             format!("Tried, {}: {}", certainty(*result), parts.join(", "))
         }
         Event::Refused { code } => format!("Not sent: {code}"),
+        Event::Restored => "The store was restored from a backup, since which it may have been delivered".to_owned(),
         Event::Expired => "Its node recorded no result in time, so it is unknown".to_owned(),
         Event::LookedUp { finding, status } => {
             format!("Looked up: {finding}{}", status.map(|status| format!(" (answered {status})")).unwrap_or_default())

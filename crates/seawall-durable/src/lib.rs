@@ -16,6 +16,7 @@ mod lists;
 mod location;
 mod outbox;
 mod parked;
+mod restore;
 mod retention;
 mod row;
 mod schema;

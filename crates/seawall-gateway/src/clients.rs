@@ -12,6 +12,14 @@ use secrecy::ExposeSecret;
 
 pub(crate) struct Clients(HashMap<Digest, Client>);
 
+/// The tenant of a client's calls that name none.
+pub(crate) fn implied_tenant(client: &Client) -> Option<&String> {
+    match &client.tenants {
+        Tenants::Only(own) if own.len() == 1 => own.first(),
+        _ => None,
+    }
+}
+
 impl Clients {
     pub fn new(clients: &[Client]) -> Self {
         Self(
@@ -44,7 +52,7 @@ impl Clients {
             (Tenants::Any, named) => named,
             (Tenants::Only(own), Some(named)) if own.contains(named.as_str()) => Some(named),
             (Tenants::Only(_), Some(_)) => return forbidden("may not call for this tenant"),
-            (Tenants::Only(own), None) if own.len() <= 1 => own.first().map(Into::into),
+            (Tenants::Only(own), None) if own.len() <= 1 => implied_tenant(client).map(Into::into),
             (Tenants::Only(_), None) => return forbidden("has several tenants, and must name one in X-Tenant-Id"),
         };
         Ok(())

@@ -1,5 +1,6 @@
 //! The policy in force, and its reload.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -19,7 +20,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use crate::clients::Clients;
+use crate::clients::{Clients, implied_tenant};
 use crate::{Error, sinks};
 
 /// Files are polled, which also sees a swapped symlink and works on network file systems.
@@ -102,6 +103,23 @@ impl InForce {
         };
         fixed(&self.config.gateway) != fixed(&next.config.gateway)
     }
+
+    /// Whether the same request could have another record under `next`.
+    fn moves_keys_in(&self, next: &Self) -> bool {
+        let (now, then) = (&self.config, &next.config);
+        let places: HashMap<_, _> =
+            now.endpoints.iter().map(|one| ((&one.dependency, &one.operation), &one.key)).collect();
+        let tenants: HashMap<_, _> =
+            now.gateway.clients.iter().map(|client| (&client.name, implied_tenant(client))).collect();
+        then.endpoints
+            .iter()
+            .any(|one| places.get(&(&one.dependency, &one.operation)).is_some_and(|&place| *place != one.key))
+            || then
+                .gateway
+                .clients
+                .iter()
+                .any(|client| tenants.get(&client.name).is_some_and(|&tenant| tenant != implied_tenant(client)))
+    }
 }
 
 /// What takes on each new version.
@@ -164,6 +182,11 @@ impl LivePolicy {
         let next = InForce::new(config, self.listen, &self.engine, Some(&previous))?;
         if previous.needs_restart_for(&next) {
             tracing::warn!("a change to listen, admin, store or workers takes effect only at a restart");
+        }
+        if previous.moves_keys_in(&next) {
+            tracing::warn!(
+                "a `key` or a client's implied tenant has changed, so a repeat of an earlier write can count as a new one"
+            );
         }
         if let Some(Followers { relay, writes, console }) = self.followers.get() {
             relay.set_sinks(next.sinks(writes));

@@ -13,7 +13,7 @@ use crate::client::{Origin, TlsConfigs, Tokens};
 use crate::last_known::Memory;
 use crate::message::Message;
 use crate::router::Router;
-use crate::{Problem, Response, Route, Target};
+use crate::{Problem, Response, Route, Target, scope};
 
 /// Why a policy cannot be put into force.
 #[derive(Debug, thiserror::Error)]
@@ -47,8 +47,8 @@ impl Undecided<'_> {
     pub fn refuse(&self, context: &Context, cause: Option<Failure>) -> Response {
         let failure = cause.unwrap_or_else(|| {
             Failure::invalid(
-                "its operation depends on its body, which cannot be read: Content-Encoding must be gzip, deflate, br or zstd, \
-                 and the body at most 16 MiB once unpacked",
+                "its operation depends on its body, which cannot be read: JSON must be valid, Content-Encoding gzip, deflate, \
+                 br or zstd, and the body at most 16 MiB once unpacked",
             )
         });
         self.0.problem(&Problem { outcome: Some(Outcome::Unknown), ..Problem::new(&failure, &context.correlation_id) })
@@ -67,8 +67,7 @@ impl Dependency {
     ) -> Result<&Arc<Target>, Undecided<'_>> {
         let request = body.map_or_else(|| Message::head(headers), |body| Message::request(headers, body));
         match self.router.find(method, path, &request) {
-            Some((route, target)) if route.when.reads_body() && request.body().is_none() => Err(Undecided(target)),
-            Some((_, target)) => Ok(target),
+            Some(found) => found.map_err(|likeliest| Undecided(likeliest)),
             None if matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS) => Ok(&self.other_reads),
             None => Ok(&self.other_writes),
         }
@@ -141,10 +140,12 @@ impl Dependencies {
         let connections: Vec<_> = config.endpoints.iter().map(connect).collect::<Result<_, _>>()?;
         engine.reload(&config.policy)?;
 
-        let mut targets = HashMap::<String, Vec<Arc<Target>>>::default();
+        let (mut targets, mut selectors) = (HashMap::<String, Vec<Arc<Target>>>::default(), HashMap::default());
         for (endpoint, (origin, tokens)) in config.endpoints.iter().zip(connections) {
             let Some(operation) = engine.operation(&endpoint.dependency, &endpoint.operation) else { continue };
+            let siblings = config.endpoints.iter().filter(|other| other.dependency == endpoint.dependency);
             let target = Target {
+                selectors: selectors.entry(&endpoint.dependency).or_insert_with(|| scope::selectors(siblings)).clone(),
                 destination: destination(endpoint),
                 endpoint: endpoint.clone(),
                 operation,

@@ -143,7 +143,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
             None => matches!(headers::media_type(&head.headers).as_str(), "text/event-stream" | "application/x-ndjson"),
         };
         match self.errand {
-            Errand::Write => usual.max(self.target.endpoint.max_stored_response),
+            Errand::Write => usual.max(self.target.operation.policy().write.max_stored_response),
             _ if is_long => 0,
             _ => usual,
         }

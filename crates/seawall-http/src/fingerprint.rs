@@ -12,13 +12,12 @@ use crate::{Outbound, headers, json};
 const DEEPEST_BY_VALUE: usize = 16;
 const CHUNK: usize = 64 << 10;
 
-/// Method, path, query, scope headers and body.
-pub(crate) fn fingerprint(request: &Outbound, scope_headers: &[HeaderName]) -> Digest {
+/// Method, path, query, the headers that count, and body.
+pub(crate) fn fingerprint(request: &Outbound, counts: impl Fn(&HeaderName) -> bool) -> Digest {
     let mut digester = Digester::new("seawall http request");
     digester.field(request.method.as_str()).field(&request.target);
-    let mut names: Vec<_> = scope_headers.iter().collect();
+    let mut names: Vec<_> = request.headers.keys().filter(|name| counts(name)).collect();
     names.sort_by_key(|name| name.as_str());
-    names.dedup();
     add_headers(&mut digester, &request.headers, names);
     add_body(&mut digester, &request.headers, &request.body);
     digester.finish()
@@ -125,7 +124,7 @@ mod tests {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
         fingerprint(
             &Outbound { method: http::Method::POST, target: "/a".into(), headers, body: body.to_owned().into() },
-            &[],
+            |_| false,
         )
     }
 

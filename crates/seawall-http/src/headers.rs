@@ -75,24 +75,26 @@ pub(crate) fn strip_console_cookies(headers: &mut HeaderMap) {
 
 /// Whether a header's name says that it holds a secret. Such a header is never stored.
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
-    const SIGNS: [&str; 13] = [
-        "auth",
+    const WORDS: [&str; 6] = ["auth", "authentication", "jwt", "passwd", "pwd", "session"];
+    /// These are often run together with another word, as in `X-AuthToken`.
+    const ENDINGS: [&str; 11] = [
         "authorization",
-        "authentication",
-        "apikey",
         "cookie",
         "credential",
         "credentials",
-        "jwt",
+        "key",
+        "passphrase",
         "password",
         "secret",
-        "session",
+        "sessionid",
         "signature",
         "token",
     ];
     const PLAIN_KEYS: [&str; 7] = ["idempotency", "idempotent", "partition", "routing", "shard", "cache", "surrogate"];
-    let has = |words: &[&str]| name.as_str().split(['-', '_']).any(|part| words.contains(&part));
-    has(&SIGNS) || has(&["key"]) && !has(&PLAIN_KEYS)
+    let is_plain_key = || PLAIN_KEYS.iter().any(|word| name.as_str().contains(word));
+    let ends_like_one =
+        |part: &str| ENDINGS.iter().any(|&ending| part.ends_with(ending) && !(ending == "key" && is_plain_key()));
+    name.as_str().split(['-', '_']).any(|part| WORDS.contains(&part) || ends_like_one(part))
 }
 
 /// The media type, in lower case and without its parameters.

@@ -72,7 +72,7 @@ impl Recollection<'_> {
         }
         // Other credentials in the policy may mean another account.
         add_headers(&mut digester, &target.endpoint.headers, target.endpoint.headers.keys());
-        digester.field(fingerprint(request, &target.endpoint.scope_headers)).finish()
+        digester.field(fingerprint(request, |name| target.tells_answers_apart(name))).finish()
     }
 
     fn variant_key(&self, names: &[HeaderName], number: u64) -> Digest {

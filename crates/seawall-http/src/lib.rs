@@ -21,6 +21,7 @@ mod message;
 mod outbound;
 mod problem;
 mod router;
+mod scope;
 mod sink;
 mod snapshot;
 mod socket;

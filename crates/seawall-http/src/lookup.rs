@@ -143,7 +143,9 @@ fn interpret(target: &Target, lookup: &Lookup, answer: &Response) -> Finding {
         return Finding::Undecided;
     };
     // If both fit, as `status: 200` and an empty list do, the one that looked into the body knows better.
-    let depth = |fits: bool, reads_body: bool| u8::from(fits) * (1 + u8::from(reads_body));
+    // So a status alone decides nothing if the other rule could not look, as into a maintenance page.
+    let is_blind = [applied, not_applied].into_iter().flatten().any(|rule| message.lacks_json_for(rule));
+    let depth = |fits: bool, reads_body: bool| u8::from(fits) * if reads_body { 2 } else { u8::from(!is_blind) };
     match depth(is_applied, lookup.applied.reads_body())
         .cmp(&depth(is_not_applied, not_applied.is_some_and(|rule| rule.reads_body())))
     {
@@ -163,5 +165,5 @@ fn replay(target: &Target, pointer: &str, answer: &Response, message: &Message<'
     let mut head = Response::default();
     *head.status_mut() = StatusCode::OK;
     head.headers_mut().extend(content_type.map(|value| (CONTENT_TYPE, value)));
-    target.may_store(body).then(|| snapshot::encode_answer(&head, Some(body)))
+    target.operation.policy().write.may_store(body).then(|| snapshot::encode_answer(&head, Some(body)))
 }

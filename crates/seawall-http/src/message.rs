@@ -53,14 +53,23 @@ impl<'a> Message<'a> {
         json::at(json::parse(self.body()?)?, pointer)
     }
 
-    /// `None` if that depends on a body that cannot be read.
-    pub fn fits(&self, matcher: &Matcher) -> Option<bool> {
+    fn head_fits(&self, matcher: &Matcher) -> bool {
         let status_fits = matcher.status.iter().any(|range| self.status.is_some_and(|status| range.contains(&status)));
         let headers_fit = matcher.headers.iter().all(|(name, expected)| {
             let value = self.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
             expected.iter().any(|expected| header_is(value.as_deref(), expected))
         });
-        let head_fits = (matcher.status.is_empty() || status_fits) && headers_fit;
+        (matcher.status.is_empty() || status_fits) && headers_fit
+    }
+
+    /// Whether the matcher expects JSON of a message like this one, which has none.
+    pub fn lacks_json_for(&self, matcher: &Matcher) -> bool {
+        !matcher.json.is_empty() && self.head_fits(matcher) && self.json_at("").is_none()
+    }
+
+    /// `None` if that depends on a body that cannot be read.
+    pub fn fits(&self, matcher: &Matcher) -> Option<bool> {
+        let head_fits = self.head_fits(matcher);
         if !head_fits || !matcher.reads_body() {
             return Some(head_fits);
         }
@@ -70,8 +79,12 @@ impl<'a> Message<'a> {
         if !holds_text || matcher.json.is_empty() {
             return Some(holds_text);
         }
-        // A page that is not JSON fits no test of JSON, not even the test that something is absent.
-        let Some(root) = json::parse(body) else { return Some(false) };
+        let text = String::from_utf8_lossy(body);
+        let Some(root) = json::parse(text.as_bytes()) else {
+            // A page that is not JSON fits no test of JSON, not even the test that something is absent. A damaged object may.
+            let is_object = body.iter().find(|&&byte| byte.is_ascii_graphic() && byte != b'[') == Some(&b'{');
+            return (!is_object).then_some(false);
+        };
         Some(matcher.json.iter().all(|(pointer, expected)| {
             let value = json::at(root, pointer);
             expected.iter().any(|expected| json_is(value, expected))

@@ -4,6 +4,7 @@
 //! wildcard. On one path, a named method beats `*`, and then more `when` conditions beat fewer.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
@@ -61,17 +62,20 @@ impl<T> Router<T> {
         }
     }
 
-    /// The best route that the request fits, or may fit if that depends on a body which cannot be read.
-    pub fn find(&self, method: &Method, path: &str, request: &Message<'_>) -> Option<&(Route, T)> {
+    /// The best route that the request fits. It is an error if that depends on a body which cannot be read.
+    pub fn find(&self, method: &Method, path: &str, request: &Message<'_>) -> Option<Result<&T, &T>> {
         if self.literals.is_empty() && self.parameters.is_empty() && self.exact.is_empty() && self.rest.is_empty() {
             return None;
         }
-        self.descend(path::segments(path), &|route| {
+        let fits = Cell::new(None);
+        let (_, found) = self.descend(path::segments(path), &|route| {
             // Servers answer HEAD with their handler for GET.
             let takes_method =
                 route.method.as_ref().is_none_or(|own| own == method || own == Method::GET && method == Method::HEAD);
-            takes_method && request.fits(&route.when) != Some(false)
-        })
+            fits.set(if takes_method { request.fits(&route.when) } else { Some(false) });
+            fits.get() != Some(false)
+        })?;
+        Some(fits.get().map_or(Err(found), |_| Ok(found)))
     }
 
     /// The recursion is no deeper than the longest pattern, however long the path.

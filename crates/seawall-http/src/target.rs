@@ -21,6 +21,8 @@ pub struct Target {
     pub(crate) endpoint: Endpoint,
     /// What the ledger knows as the target of its writes.
     pub(crate) destination: String,
+    /// The headers that tell its dependency's operations apart.
+    pub(crate) selectors: Arc<[HeaderName]>,
     pub(crate) operation: Arc<Operation>,
     pub(crate) origin: Arc<Origin>,
     pub(crate) tokens: Option<Arc<Tokens>>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, LOCATION};
+use http::header::LOCATION;
 use http::{HeaderName, HeaderValue, StatusCode};
 use seawall::write::{Key, WriteCall, WriteRequest, WriteResult, Writes, Written};
 use seawall::{Certainty, Code, Context, Digest, Failure, Outcome, Reconcile, Text, Verdict};
@@ -23,7 +23,7 @@ const LONGEST_SUMMARY: usize = 200;
 
 impl WriteCall for Exchange<Arc<Target>> {
     fn snapshot(&self, answer: &Response, certainty: Certainty) -> Option<Bytes> {
-        let body = answer.body().whole().filter(|body| self.target.may_store(body));
+        let body = answer.body().whole().filter(|body| self.target.operation.policy().write.may_store(body));
         // A rejection's status is its meaning, so that much is always kept. A success with no body would mislead.
         (body.is_some() || certainty == Certainty::Rejected)
             .then(|| snapshot::encode_answer(answer, body.map(AsRef::as_ref)))
@@ -51,31 +51,12 @@ fn drop_async_preference(request: &mut Outbound) {
 }
 
 impl Target {
-    pub(crate) fn may_store(&self, body: &[u8]) -> bool {
-        self.endpoint.store_response && body.len() <= self.endpoint.max_stored_response
-    }
-
-    fn is_set_by_policy(&self, name: &HeaderName) -> bool {
-        self.endpoint.headers.contains_key(name) || name == AUTHORIZATION && self.tokens.is_some()
-    }
-
-    fn is_credential(&self, name: &HeaderName) -> bool {
-        let is_key = matches!(&self.endpoint.key, KeyPlace::Header(key) if key == name);
-        let is_context = [headers::TENANT, headers::ACTOR].contains(name);
-        !is_key && !is_context && (self.endpoint.scope_headers.contains(name) || headers::is_credential(name))
-    }
-
-    /// A header by which the dependency would know the caller, and which the background could not supply.
-    fn own_credential<'a>(&self, request: &'a Outbound) -> Option<&'a HeaderName> {
-        request.headers.keys().find(|name| self.is_credential(name) && !self.is_set_by_policy(name))
-    }
-
     async fn content(self: &Arc<Self>, request: &Outbound) -> Result<Digest, Failure> {
         if request.body.len() <= LARGEST_DIGESTED_INLINE {
-            return Ok(fingerprint(request, &self.endpoint.scope_headers));
+            return Ok(fingerprint(request, |name| self.tells_apart(name)));
         }
         let (target, request) = (self.clone(), request.clone());
-        let digesting = tokio::task::spawn_blocking(move || fingerprint(&request, &target.endpoint.scope_headers));
+        let digesting = tokio::task::spawn_blocking(move || fingerprint(&request, |name| target.tells_apart(name)));
         digesting.await.map_err(|error| Failure::new(Code::Internal, error.to_string()))
     }
 

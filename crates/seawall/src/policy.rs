@@ -339,6 +339,17 @@ pub struct WritePolicy {
     pub may_queue: bool,
     /// How long a queued write is tried.
     pub deliver_within: Duration,
+    /// Whether an answer is stored for replay.
+    pub store_response: bool,
+    /// The largest that is, in bytes.
+    pub max_stored_response: usize,
+}
+
+impl WritePolicy {
+    /// Whether the ledger may keep this answer.
+    pub fn may_store(&self, answer: &[u8]) -> bool {
+        self.store_response && answer.len() <= self.max_stored_response
+    }
 }
 
 /// How an unknown outcome is settled.
@@ -364,6 +375,8 @@ impl Default for WritePolicy {
             give_up_after: Duration::from_secs(15 * 60),
             may_queue: false,
             deliver_within: Duration::from_secs(3600),
+            store_response: true,
+            max_stored_response: 1 << 20,
         }
     }
 }

@@ -30,6 +30,10 @@ fn answer_rules_go_in_order_before_the_table() {
         (reply(200).header("Content-Encoding", "gzip").body(gzip(&vec![b' '; 17 << 20])), UNKNOWN, 1),
         (reply(503).header("X-Untouched", "yes"), "503 not-applied retried", 3),
         (reply(409).body("Duplicate"), "409 applied", 1),
+        (reply(200).body(b"{\"result\": \"Refused\", \"why\": \"caf\xe9\"}"), "200 not-applied", 1),
+        (reply(200).body("{\"result\": \"Refused\", \"why\": \"a\nb\"}"), UNKNOWN, 1),
+        (reply(200).body(b"\xff\xfe[\0{\0}\0]\0"), UNKNOWN, 1),
+        (reply(200).body("[accepted]"), "200 applied", 1),
     ];
     let acts = rows.clone().map(|(act, ..)| act);
     let pay = Mock::new(move |seen| acts[seen.key().parse::<usize>().unwrap()].clone());
@@ -66,7 +70,7 @@ fn when_tells_the_operations_of_one_endpoint_apart() {
     for write in [
         post().header("SOAPAction", "urn:PlaceOrder"),
         post().json(json!({"operationName": "Pay"})),
-        post().json("{broken"),
+        post().json("no JSON"),
     ] {
         assert_eq!(write.told(), "400 IDEMPOTENCY_KEY_REQUIRED not-applied");
     }
@@ -82,10 +86,59 @@ fn an_operation_is_never_guessed_from_a_body_that_cannot_be_read() {
     );
     let charge = || gateway.call("POST /pay").json(json!({"operationName": "Pay", "key": "k"}));
     assert_eq!(charge().told(), "201 applied");
-    for unread in [charge().header("Content-Encoding", "UTF-8"), charge().header("X-Timeout-Ms", "soon")] {
+    for unread in [
+        charge().header("Content-Encoding", "UTF-8"),
+        charge().header("X-Timeout-Ms", "soon"),
+        charge().body("{operationName"),
+    ] {
         assert_eq!(unread.told(), "400 VALIDATION_FAILED unknown");
     }
     assert_eq!((charge().body([b' '; 101]).told().as_str(), pay.seen().len()), ("413 PAYLOAD_TOO_LARGE unknown", 1));
+}
+
+#[test]
+fn a_header_that_names_the_operation_or_the_caller_makes_another_request() {
+    const REUSED: &str = "422 IDEMPOTENCY_KEY_REUSED applied";
+    let pay = Mock::new(|_| reply(200));
+    let gateway = serve(
+        &pay,
+        "circuitBreaker: false, retry: {maxAttempts: 1}, operations: {hold: {match: POST /x, when: {header: {X-Action: one}}},
+         me: {match: GET /x, fallback: {lastKnown: 1h}}, listed: {match: POST /listed, scopeHeaders: [X-Account]}}",
+    );
+    let write = |path, name, value| gateway.post(path, &format!("{path}{name}")).header(name, value).told();
+    let read = |name, value| gateway.get("/pay/x").header(name, value).send().status;
+    for (path, name, repeat, stand_in) in [
+        ("/pay/x", "X-Action", REUSED, 503),
+        ("/pay/x", "SOAPAction", REUSED, 503),
+        ("/pay/x", "X-Api-Key", REUSED, 503),
+        ("/pay/x", "X-Signature", "200 applied replayed", 503),
+        ("/pay/x", "X-Request-Id", "200 applied replayed", 200),
+        ("/pay/listed", "X-Api-Key", "200 applied replayed", 503),
+    ] {
+        pay.play(|_| reply(200));
+        assert_eq!([write(path, name, "one"), write(path, name, "two")], ["200 applied", repeat], "{name}");
+        read(name, "one");
+        pay.play(|_| reply(503));
+        assert_eq!([read(name, "one"), read(name, "two")], [200, stand_in], "{name}");
+    }
+}
+
+#[test]
+fn a_reload_that_moves_the_key_is_warned_of() {
+    let pay = Mock::new(|_| reply(201));
+    let with = |tenants, settings| {
+        format!(
+            "gateway: {{clients: {{shop: {{token: token-of-shop, tenants: [{tenants}]}}}}}}\n{}",
+            pay_policy(&pay, settings)
+        )
+    };
+    let gateway = Launch::new(BINARY, Kind::Sqlite, &with("", "")).start();
+    for (tenants, settings, warnings) in
+        [("", "timeout: 9s", 0), ("", "key: {json: /k}", 1), ("acme", "key: {json: /k}", 2)]
+    {
+        gateway.reload(&with(tenants, settings));
+        assert_eq!(gateway.launch.log().matches("can count as a new one").count(), warnings);
+    }
 }
 
 #[test]

@@ -10,6 +10,32 @@ fn later(gateway: &Gateway, key: &str) -> Call {
 }
 
 on_both_stores! {
+    fn of_two_requests_that_race_for_a_key_the_accepted_one_is_delivered(kind: Kind) {
+        let pay = Mock::new(|_| reply(201));
+        let gateway = serve_on(kind, &pay, "async: true");
+        let race = |key: usize| together(2, |racer| later(&gateway, &key.to_string()).body(racer.to_string()).send().status);
+        let winners = Vec::from_iter((0..100).map(|key| race(key).iter().position(|&status| status == 202).unwrap()));
+        pay.await_requests(100);
+        for seen in pay.seen() {
+            assert_eq!(seen.text(), winners[seen.key().parse::<usize>().unwrap()].to_string());
+        }
+    }
+
+    fn a_restored_stores_queued_writes_go_to_an_operator_and_are_not_sent(kind: Kind) {
+        let pay = Mock::new(|_| reply(201));
+        let mut gateway = serve_on(kind, &pay, "async: true");
+        gateway.admin("POST /api/circuits/pay/open").send();
+        assert_eq!(later(&gateway, "k").told(), "202 unknown");
+        gateway.kill();
+        let migrate = ["migrate", "--restored", "--store", &gateway.launch.store.url];
+        let printed = std::process::Command::new(BINARY).args(migrate).output().unwrap().stdout;
+        assert!(printed.starts_with(b"queued writes that are now unknown: 1\n"));
+        gateway.restart();
+        gateway.admin("POST /api/circuits/pay/reset").send();
+        assert_eq!(gateway.resolve(&gateway.await_case(), "applied").status, 200);
+        assert_eq!((later(&gateway, "k").told().as_str(), pay.writes()), ("409 ALREADY_APPLIED applied", 0));
+    }
+
     fn an_accepted_write_survives_a_kill_an_open_circuit_and_a_dead_dependency(kind: Kind) {
         let pay = Mock::dead(|_| reply(201).body("charged"));
         let mut gateway = serve_on(kind, &pay, "async: true, retry: {maxAttempts: 1}");
@@ -73,9 +99,24 @@ fn the_preference_is_ignored_unless_the_operation_is_async() {
 #[test]
 fn an_async_request_may_not_carry_its_own_credentials() {
     let gateway = serve(&Mock::dead(|_| Act::Drop), "async: true, headers: {Authorization: policy}");
-    for name in ["Authorization", "Cookie", "X-Api-Key", "X-Auth", "DD-APPLICATION-KEY", "X-Session-Id"] {
+    for name in [
+        "Authorization",
+        "Cookie",
+        "X-Api-Key",
+        "X-Auth",
+        "DD-APPLICATION-KEY",
+        "X-Session-Id",
+        "X-AuthToken",
+        "AccessKey",
+        "ClientSecret",
+        "SessionId",
+        "X-VTEX-API-AppToken",
+    ] {
         assert_eq!(later(&gateway, "k").header(name, "hush").told(), "400 VALIDATION_FAILED not-applied");
     }
-    assert_eq!(later(&gateway, "k").header("X-Partition-Key", "7").header("X-Author", "me").told(), "202 unknown");
+    assert_eq!(
+        later(&gateway, "k").header("X-Partition-Key", "7").header("X-Author", "me").header("RoutingKey", "a").told(),
+        "202 unknown"
+    );
     assert!(!gateway.launch.store.holds("hush"));
 }

@@ -185,3 +185,15 @@ fn a_new_operations_lookup_is_tested_on_successes_from_before_it_had_a_name() {
     gateway.post("/pay/charges", "lost").send();
     assert_eq!(gateway.await_case()["category"], "LOOKUP_UNRELIABLE");
 }
+
+#[test]
+fn a_page_that_one_rule_cannot_read_is_not_settled_by_the_others_status() {
+    let pay = losing(|_| reply(200).body("<h1>Back soon</h1>"));
+    let gateway =
+        serve(&pay, "reconcile: {lookup: 'GET /find/{key}', applied: {status: 200}, notApplied: {json: {/data: []}}}");
+    assert_eq!(gateway.post("/pay/x", "lost").told(), UNKNOWN);
+    until("it has been looked up twice", || pay.count(Seen::is_get) > 1);
+    assert_eq!(gateway.post("/pay/x", "lost").told(), UNKNOWN);
+    pay.play(|_| reply(200).json(json!({"data": [1]})));
+    assert_eq!(gateway.await_status("lost", "RECONCILED")["outcome"], "applied");
+}

@@ -13,8 +13,6 @@ pub(super) fn apply(endpoint: &mut Endpoint, table: &mut Table<'_>) {
     table.get("errorHeaders").inspect(|&field| apply_headers(field, &mut endpoint.error_headers));
     table.set("idleTimeout", &mut endpoint.idle_timeout, |field| field.duration(MILLISECOND..=DAY));
     table.set("maxBodySize", &mut endpoint.max_body_size, Field::size);
-    table.set("storeResponse", &mut endpoint.store_response, Field::boolean);
-    table.set("maxStoredResponse", &mut endpoint.max_stored_response, Field::size);
     table.set("scopeHeaders", &mut endpoint.scope_headers, |field| {
         Some(Vec::from_iter(field.items().into_iter().filter_map(named_header)))
     });

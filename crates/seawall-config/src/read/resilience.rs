@@ -169,6 +169,8 @@ fn apply_write(table: &mut Table<'_>, write: &mut WritePolicy) {
     });
     table.set("settleTime", &mut write.settle_time, |field| field.duration(Duration::ZERO..=DAY * 30));
     table.set("retention", &mut write.retention, |field| field.duration(MILLISECOND..=TEN_YEARS));
+    table.set("storeResponse", &mut write.store_response, Field::boolean);
+    table.set("maxStoredResponse", &mut write.max_stored_response, Field::size);
     table.set("async", &mut write.may_queue, Field::boolean);
     table.set("deliverWithin", &mut write.deliver_within, |field| field.duration(MILLISECOND..=DAY * 365));
 }

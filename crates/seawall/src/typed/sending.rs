@@ -91,13 +91,15 @@ impl<R: Storable + Clone, T: Storable, E: Storable> Call for Sending<R, T, E> {
     }
 }
 
-fn encode(value: &impl Serialize) -> Option<Bytes> {
-    serde_json::to_vec(value).ok().map(Into::into)
+impl<R, T: Storable, E: Storable> Functions<R, T, E> {
+    fn snapshot(&self, answer: &Result<T, E>) -> Option<Bytes> {
+        serde_json::to_vec(answer).ok().filter(|json| self.handle.peek().policy.write.may_store(json)).map(Into::into)
+    }
 }
 
 impl<R: Storable + Clone, T: Storable, E: Storable> WriteCall for Sending<R, T, E> {
     fn snapshot(&self, answer: &Result<T, E>, _: Certainty) -> Option<Bytes> {
-        encode(answer)
+        self.functions.snapshot(answer)
     }
 }
 
@@ -110,7 +112,7 @@ impl<R: Storable, T: Storable, E: Storable> Call for Asking<R, T, E> {
         let lookup = self.0.lookup.as_ref().ok_or(Fault::unsent("there is no lookup"))?;
         let found = guarded(|| lookup(self.1.clone())).await.unwrap_or(Err("the lookup panicked".to_owned()));
         let finding = match found.map_err(Fault::broken)? {
-            Found::Applied(value) => Finding::Applied(encode(&Ok::<T, E>(value))),
+            Found::Applied(value) => Finding::Applied(self.0.snapshot(&Ok(value))),
             Found::NotApplied => Finding::NotApplied,
             Found::Undecided => Finding::Undecided,
         };

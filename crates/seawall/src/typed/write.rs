@@ -10,6 +10,7 @@ use crate::write::{Key, WriteRequest, WriteResult, Writes, Written};
 use crate::{Code, Context, Effect, Failure, Handle, PolicyError, Reconcile, Text, digest_of};
 
 /// What became of a write. An `Err` beside this from [`Writer::call`] means that this request has not been applied.
+/// With [`Code::IdempotencyKeyReused`], the key's first request may have been.
 #[derive(Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Outcome<T, E> {
@@ -120,13 +121,15 @@ impl<R: Storable + Clone, T: Storable, E: Storable> WriterWithoutRecovery<R, T, 
 }
 
 impl<R: Storable + Clone, T: Storable, E: Storable> Writer<R, T, E> {
-    /// Makes the write, or answers it from the ledger.
+    /// Makes the write, or answers it from the ledger. A repeat must serialize as the first request did, but for the order of a
+    /// map's keys, so a request should hold no `HashSet`.
     pub async fn call(&self, context: &Context, key: &str, request: R) -> Result<Outcome<T, E>, Failure> {
         outcome_of(self.write(context, key, request, false).await?)
     }
 
     /// Stores the write for delivery in the background, which the policy must allow with `async`. Until it is delivered
-    /// its outcome is [`Outcome::Unknown`]. After [`Code::StoreUnavailable`] it may be stored or not, so call again with its key.
+    /// its outcome is [`Outcome::Unknown`]. After an `Err` no delivery is promised, and the key may still be stored or sent: call
+    /// again with the same one.
     pub async fn enqueue(&self, context: &Context, key: &str, request: R) -> Result<Outcome<T, E>, Failure> {
         if !self.functions.handle.peek().policy.write.may_queue {
             return Err(Failure::new(Code::Internal, "this write is not `async` in the policy"));
@@ -134,7 +137,7 @@ impl<R: Storable + Clone, T: Storable, E: Storable> Writer<R, T, E> {
         let written = self.write(context, key, request, true).await?;
         // A caller that is told "unknown" here would trust in a delivery that may never have been stored.
         match written.result {
-            WriteResult::Failed(failure) if failure.code() == Code::StoreUnavailable => Err(failure),
+            WriteResult::Failed(failure) if written.outcome == crate::Outcome::Unknown => Err(failure),
             _ => outcome_of(written),
         }
     }
@@ -168,6 +171,9 @@ fn outcome_of<T: Storable, E: Storable>(written: Written<Result<T, E>>) -> Resul
     let unknown = |reason: &str| Outcome::Unknown(Unsettled { attempt: written.attempt, reason: reason.to_owned() });
     let settled = |answer: Result<T, E>| answer.map_or_else(Outcome::Rejected, Outcome::Applied);
     match (written.result, written.outcome) {
+        (WriteResult::Answered(_), crate::Outcome::Unknown) => {
+            Ok(unknown("its rejection is not recorded, so it may be sent again"))
+        }
         (WriteResult::Answered(reply), _) => Ok(settled(reply.answer)),
         (WriteResult::Queued, _) => Ok(unknown("it is queued")),
         // The types may have changed since it was stored.

@@ -250,6 +250,8 @@ pub enum Event {
     },
     /// Its owner recorded nothing by the deadline.
     Expired,
+    /// It was queued in a store that was restored from a backup, and may have been delivered since.
+    Restored,
     /// The dependency was asked what became of it.
     LookedUp {
         /// What the answer was taken to mean, in words.

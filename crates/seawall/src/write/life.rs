@@ -230,6 +230,17 @@ impl Attempt {
         })
     }
 
+    /// QUEUED → UNKNOWN, in a store that may have forgotten its delivery.
+    pub(super) fn doubted(&self, now: Timestamp) -> Option<Self> {
+        (self.status == Status::Queued).then(|| {
+            let mut next = self.next(now);
+            next.add_step(now, Event::Restored);
+            next.give_up(now);
+            // Its delivery is owed even if its reconciliation is waived.
+            Self { due_at: Some(now), ..next }
+        })
+    }
+
     /// UNKNOWN → RECONCILED, on a lookup's word. A write that was accepted and not applied is still owed: → QUEUED.
     pub(super) fn reconciled(&self, result: Certainty, response: Option<Bytes>, now: Timestamp) -> Self {
         let mut next = self.next(now);
@@ -244,9 +255,13 @@ impl Attempt {
     }
 
     /// QUEUED → FAILED, with a case.
-    pub(super) fn undelivered(&self, now: Timestamp) -> Self {
-        let mut next = self.next(now);
-        next.raise_case(Category::DeliveryExpired, "a write that had been accepted could not be delivered in time");
+    pub(super) fn undelivered(&self, has_operation: bool, now: Timestamp) -> Self {
+        let (mut next, why) =
+            (self.next(now), if has_operation { " in time" } else { ": its operation is not in the policy" });
+        next.raise_case(
+            Category::DeliveryExpired,
+            &format!("a write that had been accepted could not be delivered{why}"),
+        );
         next.settle(Status::Failed, Certainty::NotApplied, None);
         next
     }

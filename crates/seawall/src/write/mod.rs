@@ -44,9 +44,6 @@ pub use self::request::{Key, WriteCall, WriteRequest};
 pub use self::send::Receipt;
 pub use self::waiting::Settled;
 pub use self::written::{WriteResult, Written};
-use crate::operation::Span;
-use crate::report::{Ending, WriteFacts};
-use crate::stats::Count;
 use crate::{Code, Context, Effect, Engine, Failure, Operation, Outcome, Text};
 
 /// How long a request that is not a write to be sent waits for the ledger.
@@ -105,7 +102,7 @@ impl Writes {
         } else {
             self.send(operation, context, span, request, call).await
         };
-        report(operation, context, span, request, &written);
+        written.report(operation, context, span, request.key.as_ref());
         written
     }
 
@@ -138,7 +135,7 @@ impl Writes {
                 written
             }
         };
-        report(operation, context, span, request, &written);
+        written.report(operation, context, span, request.key.as_ref());
         Some(written)
     }
 
@@ -181,6 +178,12 @@ impl Writes {
         self.act(attempt, |current| current.due_again(decision, self.ledger.now())).await
     }
 
+    /// For a store that has been restored from a backup, since which a queued write may have been delivered: it becomes unknown,
+    /// and is sent only once a lookup or an operator has ruled that out, or if the dependency deduplicates.
+    pub async fn doubt_queued(&self, attempt: Uuid) -> Result<(), LedgerError> {
+        self.amend(attempt, None, |current| current.doubted(self.ledger.now())).await.map(drop)
+    }
+
     async fn act(
         &self,
         id: Uuid,
@@ -211,16 +214,4 @@ impl Writes {
             self.tasks.wait().await;
         }
     }
-}
-
-fn report<T>(operation: &Operation, context: &Context, span: Span, request: &WriteRequest, written: &Written<T>) {
-    let mut ending = match &written.result {
-        WriteResult::Answered(reply) => Ending::answered(&reply.verdict, written.tries),
-        WriteResult::Failed(failure) => Ending::failed(failure, written.tries),
-        WriteResult::Replayed(_) => Ending::unsent(Count::CallReplayed),
-        WriteResult::Queued => Ending::unsent(Count::CallQueued),
-    };
-    let key = request.key.as_ref().map(Key::as_str);
-    ending.write = Some(WriteFacts { attempt: written.attempt, key, outcome: written.outcome });
-    operation.report(context, span, operation.clock.now(), &ending);
 }

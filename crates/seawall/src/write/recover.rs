@@ -132,7 +132,7 @@ impl Writes {
     ) -> Result<Option<Attempt>, LedgerError> {
         let now = self.ledger.now();
         let Some((since, deliver_by)) = queued.detail.accepted.filter(|(_, deliver_by)| now < *deliver_by) else {
-            return Ok(Some(queued.undelivered(now)));
+            return Ok(Some(queued.undelivered(route.is_some(), now)));
         };
         let was_tried = match route {
             Some(route) => self.send_stored(queued, route).await?,

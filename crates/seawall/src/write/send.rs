@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::claim::{Held, Intent};
 use super::life::Report;
 use super::written::unknown_outcome;
-use super::{Attempt, Event, LedgerError, Status, Step, WriteCall, WriteRequest, WriteResult, Writes, Written};
+use super::{Attempt, Event, Key, LedgerError, Status, Step, WriteCall, WriteRequest, WriteResult, Writes, Written};
 use crate::gate::Gate;
 use crate::operation::Span;
 use crate::stats::Count;
@@ -27,19 +27,36 @@ pub(super) const RECORDING_PATIENCE: Duration = Duration::from_secs(3600);
 /// What the task has for its caller so far.
 struct Desk<T> {
     caller_left: bool,
+    caller_is_told: bool,
     claim: Option<(Uuid, Arc<Gate>)>,
     written: Option<Written<T>>,
 }
 
-type SharedDesk<T> = Arc<Mutex<Desk<T>>>;
+/// What a caller and its task share.
+struct Order<T> {
+    operation: Arc<Operation>,
+    context: Context,
+    span: Span,
+    key: Option<Key>,
+    desk: Mutex<Desk<T>>,
+}
 
-/// The caller's end of the desk. Once it is dropped, nothing more is sent.
-struct Caller<T>(SharedDesk<T>);
+/// A caller reports what it is told. The write of one that was dropped is logged and counted here.
+impl<T> Drop for Order<T> {
+    fn drop(&mut self) {
+        if let Desk { caller_is_told: false, written: Some(written), .. } = self.desk.get_mut() {
+            written.report(&self.operation, &self.context, self.span, self.key.as_ref());
+        }
+    }
+}
+
+/// The caller's end of the order. Once it is dropped, nothing more is sent.
+struct Caller<T>(Arc<Order<T>>);
 
 impl<T> Caller<T> {
     /// Stops further sends, and returns whether one is on the wire.
     fn stop_sends(&self) -> bool {
-        let mut desk = self.0.lock();
+        let mut desk = self.0.desk.lock();
         desk.caller_left = true;
         desk.claim.as_ref().is_some_and(|(_, gate)| gate.close())
     }
@@ -53,13 +70,10 @@ impl<T> Drop for Caller<T> {
 
 struct Task<C: WriteCall> {
     writes: Writes,
-    operation: Arc<Operation>,
-    context: Context,
-    span: Span,
     wanted: Attempt,
     queue: bool,
     call: C,
-    desk: SharedDesk<C::Answer>,
+    order: Arc<Order<C::Answer>>,
 }
 
 impl Writes {
@@ -71,22 +85,20 @@ impl Writes {
         request: &WriteRequest,
         call: C,
     ) -> Written<C::Answer> {
-        let desk = Arc::new(Mutex::new(Desk { caller_left: false, claim: None, written: None }));
-        let mut wanted = request.draft(operation, context);
-        wanted.detail.terms.hook.clone_from(&self.shared.hook.read());
-        let queue = request.queue && request.encoded.is_some() && operation.policy.write.may_queue;
-        let caller = Caller(desk.clone());
-        let (ready, mut is_ready) = oneshot::channel();
-        let task = Task {
-            writes: self.clone(),
+        let desk = Mutex::new(Desk { caller_left: false, caller_is_told: false, claim: None, written: None });
+        let order = Arc::new(Order {
             operation: operation.clone(),
             context: context.clone(),
             span,
-            wanted,
-            queue,
-            call,
+            key: request.key.clone(),
             desk,
-        };
+        });
+        let mut wanted = request.draft(operation, context);
+        wanted.detail.terms.hook.clone_from(&self.shared.hook.read());
+        let queue = request.queue && request.encoded.is_some() && operation.policy.write.may_queue;
+        let caller = Caller(order.clone());
+        let (ready, mut is_ready) = oneshot::channel();
+        let task = Task { writes: self.clone(), wanted, queue, call, order };
         match tracing::Span::current() {
             unwanted if unwanted.is_none() => self.tasks.spawn(Box::pin(task.run(ready))),
             span => self.tasks.spawn(Box::pin(task.run(ready).instrument(span))),
@@ -97,7 +109,8 @@ impl Writes {
             clock.within(span.end.max(span.start) + LEDGER_GRACE, &mut is_ready).await;
         }
         caller.stop_sends();
-        let mut desk = caller.0.lock();
+        let mut desk = caller.0.desk.lock();
+        desk.caller_is_told = true;
         desk.written.take().unwrap_or_else(|| unfinished(operation, desk.claim.as_ref()))
     }
 }
@@ -146,7 +159,8 @@ fn unrecorded_outcome(operation: &Operation) -> Outcome {
 
 impl<C: WriteCall> Task<C> {
     async fn run(self, ready: oneshot::Sender<()>) {
-        let Self { writes, operation, context, span, wanted, queue, call, desk } = &self;
+        let Self { writes, wanted, queue, call, order } = &self;
+        let Order { operation, context, span, desk, .. } = &**order;
         let intent = match queue {
             true if writes.shared.queue_is_full.load(Relaxed) => {
                 let failure = Failure::new(Code::BulkheadFull, "too many writes are waiting to be delivered");
@@ -197,19 +211,20 @@ impl<C: WriteCall> Task<C> {
 
     /// What the caller is told if it cannot wait for the result's commit, or the commit fails.
     fn unrecorded(&self, called: Called<C::Answer>, held: &Held, certainty: Certainty) -> Written<C::Answer> {
+        let operation = &self.order.operation;
         let result = match (certainty, called.result) {
             (Certainty::Unknown, last) => {
                 let (cause, status) = match &last {
                     Ok(reply) => ("its answer does not say", reply.verdict.status),
                     Err(failure) => (failure.message(), failure.dependency_status()),
                 };
-                WriteResult::Failed(unknown_outcome(self.operation.dependency(), cause, status))
+                WriteResult::Failed(unknown_outcome(operation.dependency(), cause, status))
             }
             (_, Ok(reply)) => WriteResult::Answered(reply),
             (_, Err(failure)) => WriteResult::Failed(failure),
         };
         let outcome = match certainty {
-            Certainty::NotApplied => unrecorded_outcome(&self.operation),
+            Certainty::NotApplied | Certainty::Rejected => unrecorded_outcome(operation),
             _ => certainty.outcome(),
         };
         Written { result, outcome, attempt: Some(held.record.id), tries: called.tries, receipt: None }
@@ -217,22 +232,22 @@ impl<C: WriteCall> Task<C> {
 
     /// Brings the caller's answer into line with the record as it now stands.
     fn confirm(&self, record: &Arc<Attempt>, reported: Certainty) {
-        let desk = &mut *self.desk.lock();
+        let desk = &mut *self.order.desk.lock();
         let Some(written) = &mut desk.written else { return };
         let is_settled = matches!(record.status, Status::Succeeded | Status::Failed) && record.certainty == reported;
+        if is_settled && reported != Certainty::NotApplied && record.twin.is_some() {
+            written.receipt = Some(Receipt(self.writes.clone(), record.clone()));
+        }
         match reported {
-            Certainty::Applied | Certainty::Rejected if is_settled && record.twin.is_some() => {
-                written.receipt = Some(Receipt(self.writes.clone(), record.clone()));
-            }
-            Certainty::NotApplied if record.certainty == reported => written.outcome = Outcome::NotApplied,
+            Certainty::Applied | Certainty::Unknown => {}
+            _ if record.certainty == reported => written.outcome = Outcome::NotApplied,
             // Our claim ran out meanwhile, so the key's story is no longer ours to tell.
-            Certainty::NotApplied => {
+            _ => {
                 let repeat = record.on_repeat(&self.wanted, self.writes.ledger.now());
                 if let Some((answer, _)) = Written::from_record(record, repeat, true) {
                     *written = answer;
                 }
             }
-            _ => {}
         }
     }
 }

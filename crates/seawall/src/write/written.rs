@@ -6,9 +6,11 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::life::Repeat;
-use super::{Attempt, Event, LedgerError, Receipt};
+use super::{Attempt, Event, Key, LedgerError, Receipt};
+use crate::operation::Span;
+use crate::report::{Ending, WriteFacts};
 use crate::stats::Count;
-use crate::{Certainty, Code, Failure, Outcome, Reply};
+use crate::{Certainty, Code, Context, Failure, Operation, Outcome, Reply};
 
 /// What a caller is told to wait when its key is busy.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
@@ -100,6 +102,17 @@ impl<T> Written<T> {
         let (outcome, attempt) =
             if same_tenant { (stored.outcome(), Some(stored.id)) } else { (Outcome::Unknown, None) };
         Some((Self::failed(failure, outcome, attempt), count))
+    }
+
+    pub(super) fn report(&self, operation: &Operation, context: &Context, span: Span, key: Option<&Key>) {
+        let mut ending = match &self.result {
+            WriteResult::Answered(reply) => Ending::answered(&reply.verdict, self.tries),
+            WriteResult::Failed(failure) => Ending::failed(failure, self.tries),
+            WriteResult::Replayed(_) => Ending::unsent(Count::CallReplayed),
+            WriteResult::Queued => Ending::unsent(Count::CallQueued),
+        };
+        ending.write = Some(WriteFacts { attempt: self.attempt, key: key.map(Key::as_str), outcome: self.outcome });
+        operation.report(context, span, operation.clock.now(), &ending);
     }
 
     /// Whether this is a failure that has been retried already, here or further down.

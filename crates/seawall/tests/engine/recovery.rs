@@ -208,6 +208,38 @@ async fn a_queued_write_that_is_rejected_or_expires_opens_a_case() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_case_of_an_undelivered_write_says_if_its_operation_is_gone() {
+    for (has_operation, words) in [(true, "in time"), (false, "not in the policy")] {
+        let rig = write(queueing);
+        let provider = Provider::new(&rig, &[OK]);
+        enqueue(&rig, &provider).await;
+        sleep(ms(101_000)).await;
+        rig.writes.tend(rig.record().await.unwrap(), has_operation.then_some(&provider)).await.unwrap();
+        assert!(rig.record().await.unwrap().open_case().unwrap().summary.ends_with(words));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restore_a_queued_write_is_sent_only_once_its_delivery_is_ruled_out() {
+    for (finding, is_waived, end, sends) in [
+        (Finding::Applied(None), false, Status::Reconciled, 0),
+        (Finding::NotApplied, false, Status::Succeeded, 1),
+        (Finding::NotApplied, true, Status::Succeeded, 1),
+    ] {
+        let rig = write(|p| (queueing(p), by_lookup(p), p.write.requires_reconciliation = !is_waived).0);
+        let provider = Provider::new(&rig, &[OK]).saying(move |_| finding.clone());
+        enqueue(&rig, &provider).await;
+        let doubt = async || rig.writes.doubt_queued(rig.record().await.unwrap().id).await.unwrap();
+        doubt().await;
+        provider.tend_until(&rig.writes, 29_000).await;
+        assert_eq!(provider.script.sent().len(), 0);
+        provider.tend_until(&rig.writes, 31_000).await;
+        doubt().await;
+        assert_eq!((rig.status().await, provider.script.sent().len()), (Some(end), sends));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_queued_write_that_a_lookup_rules_out_is_still_delivered() {
     let rig = write(|p| (queueing(p), by_lookup(p)).0);
     let provider = Provider::new(&rig, &[Act::Break, OK]);

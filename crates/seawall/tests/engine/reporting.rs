@@ -170,6 +170,18 @@ async fn a_writes_try_is_inside_its_callers_span_though_another_task_makes_it() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_write_has_one_line_whether_its_caller_waits_runs_out_of_time_or_is_dropped() {
+    let (logs, rig, script) = (Logs::start(), write(|_| {}), Script::new(&[Act::After(900, Verdict::APPLIED)]));
+    rig.write(&script).await;
+    rig.write_as(&within(200), &request(Some("late"), 1), &script).await;
+    tokio::time::timeout(ms(100), rig.write_as(&Context::default(), &request(Some("left"), 1), &script))
+        .await
+        .unwrap_err();
+    rig.writes.drain(ms(10_000)).await;
+    assert_eq!(logs.of("call", "idempotency_key write_outcome"), ["k applied", "late unknown", "left applied"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_turn_of_an_unknown_write_is_logged_once() {
     let (logs, (rig, other_node)) =
         (Logs::start(), faulty(&[vec![Commit::Works], vec![Commit::Fails; 500]].concat(), |_| {}));

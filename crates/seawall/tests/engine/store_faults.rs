@@ -168,6 +168,14 @@ async fn not_applied_is_not_claimed_while_the_record_could_still_be_resent() {
     assert_eq!(write(deduplicating).write(&Script::new(&[Act::Refuse])).await, "DEPENDENCY_UNAVAILABLE, not-applied");
 }
 
+#[tokio::test(start_paused = true)]
+async fn nor_is_it_claimed_of_a_rejection_until_that_is_recorded() {
+    let rejection = || Script::new(&[Act::Answer(Verdict::REJECTED)]);
+    assert_eq!(faulty(&outage_after_the_claim(1), deduplicating).0.write(&rejection()).await, "answer 1, unknown");
+    assert_eq!(faulty(&outage_after_the_claim(1), |_| {}).0.write(&rejection()).await, "answer 1, not-applied");
+    assert_eq!(write(deduplicating).write(&rejection()).await, "answer 1, not-applied");
+}
+
 fn deaf_to_reads(rig: Rig) -> Rig {
     let (commits, news) = Default::default();
     let ledger = Arc::new(Faulty { ledger: Arc::default(), commits, news, is_deaf_to_reads: true });
@@ -211,7 +219,7 @@ async fn a_stalled_node_tells_its_caller_what_others_have_made_of_the_key() {
         (Act::Refuse, OK, "replay 1, applied", Status::Succeeded, 4),
         (Act::Refuse, Act::Break, UNKNOWN, Status::Unknown, 4),
         (OK, Act::Break, "answer 1, applied", Status::Succeeded, 5),
-        (rejected, OK, "answer 1, not-applied", Status::Succeeded, 4),
+        (rejected, OK, "replay 1, applied", Status::Succeeded, 4),
     ] {
         let settings =
             |p: &mut OperationPolicy| (deduplicating(p), p.retry.max_attempts = 1, p.write.requires_key = false).0;

@@ -199,8 +199,33 @@ async fn a_write_is_queued_only_if_the_policy_allows_it_and_the_store_has_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn to_queue_a_write_whose_outcome_is_unknown_is_no_error() {
+async fn to_queue_a_write_whose_earlier_call_is_unknown_is_an_error_since_nothing_will_deliver_it() {
     let writer = sending(&write(queueing), &[Sent::unknown("cut")]).0.manual_review();
     let _ = charge(&writer).await;
-    assert!(matches!(writer.enqueue(&Context::default(), "k", 1999).await, Ok(Outcome::Unknown(_))));
+    assert_eq!(writer.enqueue(&Context::default(), "k", 1999).await.unwrap_err().code(), Code::UnknownExternalOutcome);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejection_that_may_yet_be_sent_again_is_unknown() {
+    let (rig, _) = faulty(&[Commit::Works, Commit::Fails], deduplicating);
+    let outcome = charge(&sending(&rig, &[Sent::Rejected("no".into())]).0.resend().unwrap()).await;
+    assert!(matches!(outcome, Ok(Outcome::Unknown(_))), "{outcome:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_stored_only_as_far_as_the_policy_allows() {
+    let size = r#"{"Ok":7}"#.len();
+    for (is_stored, largest, is_replayed) in [(true, size, true), (true, size - 1, false), (false, size, false)] {
+        for sent in [Sent::Applied(7), Sent::unknown("cut")] {
+            let rig = write(|p| (p.write.store_response, p.write.max_stored_response) = (is_stored, largest));
+            let writer = sending(&rig, &[sent]).0.reconcile(|_| ready(Ok::<_, String>(Found::Applied(7))));
+            let _ = charge(&writer).await;
+            settle(&rig, 1000).await;
+            assert_eq!(
+                charge(&writer).await,
+                Ok(if is_replayed { Outcome::Applied(7) } else { Outcome::AppliedEarlier })
+            );
+        }
+    }
+    assert_eq!(WritePolicy::default().max_stored_response, 1 << 20);
 }

@@ -1,0 +1,54 @@
+//! Which headers of a request say who makes it, and what it asks for.
+
+use std::sync::Arc;
+
+use http::HeaderName;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use seawall_config::{Endpoint, KeyPlace};
+
+use crate::{Outbound, Target, headers};
+
+/// These name the operation at many dependencies, whether or not the policy tests them.
+const SELECTORS: [&str; 3] = ["soapaction", "x-amz-target", "x-http-method-override"];
+/// A credential with one of these in its name may differ between the tries of one request.
+const FOR_ONE_TRY: [&str; 4] = ["signature", "nonce", "csrf", "xsrf"];
+
+/// The headers that tell one dependency's operations apart.
+pub(crate) fn selectors<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Arc<[HeaderName]> {
+    let tested = endpoints.flat_map(|endpoint| &endpoint.route).flat_map(|route| &route.when.headers);
+    // A multipart body's type differs with each try.
+    let tested = tested.map(|(name, _)| name.clone()).filter(|name| name != CONTENT_TYPE);
+    foldhash::HashSet::from_iter(tested.chain(SELECTORS.map(HeaderName::from_static))).into_iter().collect()
+}
+
+impl Target {
+    pub(crate) fn is_set_by_policy(&self, name: &HeaderName) -> bool {
+        self.endpoint.headers.contains_key(name) || name == AUTHORIZATION && self.tokens.is_some()
+    }
+
+    pub(crate) fn is_credential(&self, name: &HeaderName) -> bool {
+        let is_key = matches!(&self.endpoint.key, KeyPlace::Header(key) if key == name);
+        let is_context = [headers::TENANT, headers::ACTOR].contains(name);
+        let is_listed = self.endpoint.scope_headers.as_ref().is_some_and(|listed| listed.contains(name));
+        !is_key && !is_context && (is_listed || headers::is_credential(name))
+    }
+
+    /// A header by which the dependency would know the caller, and which the background could not supply.
+    pub(crate) fn own_credential<'a>(&self, request: &'a Outbound) -> Option<&'a HeaderName> {
+        request.headers.keys().find(|name| self.is_credential(name) && !self.is_set_by_policy(name))
+    }
+
+    /// A stand-in can only be missed for a header too many, so for it a signature counts too.
+    pub(crate) fn tells_answers_apart(&self, name: &HeaderName) -> bool {
+        self.tells_apart(name) || self.endpoint.scope_headers.is_none() && self.is_credential(name)
+    }
+
+    /// Whether two requests that differ in this header are two requests.
+    pub(crate) fn tells_apart(&self, name: &HeaderName) -> bool {
+        self.selectors.contains(name)
+            || match &self.endpoint.scope_headers {
+                Some(listed) => listed.contains(name),
+                None => self.is_credential(name) && !FOR_ONE_TRY.iter().any(|word| name.as_str().contains(word)),
+            }
+    }
+}
