@@ -81,6 +81,13 @@ fn check_key(history: &History, order: usize, key: &str) -> Result<(), Breach> {
                 "a caller was told that it was not applied",
                 applied.iter().any(|send| told(Outcome::NotApplied).any(|answer| is_covered(answer, send))),
             ),
+            (
+                NeverUntrue,
+                "a caller was told that it was applied, and another request was",
+                told(Outcome::Applied)
+                    .filter_map(|answer| answer.amount)
+                    .any(|amount| applied.iter().any(|send| send.amount != amount)),
+            ),
             (NeverUntrue, "its record says applied", outcome == Some(Outcome::Applied) && applied.is_empty()),
             (NeverUntrue, "its record says not applied", outcome == Some(Outcome::NotApplied) && !applied.is_empty()),
             (
@@ -96,7 +103,9 @@ fn check_key(history: &History, order: usize, key: &str) -> Result<(), Breach> {
             (
                 NeverLost,
                 "it was accepted, and was neither applied nor given a case",
-                told(Outcome::Unknown).any(|answer| answer.is_queued) && applied.is_empty() && !has_case,
+                told(Outcome::Unknown)
+                    .any(|answer| answer.is_queued && !applied.iter().any(|send| Some(send.amount) == answer.amount))
+                    && !has_case,
             ),
             (
                 NeverLost,

@@ -11,6 +11,7 @@ use seawall::{Certainty, Outcome, Text};
 pub struct Send {
     /// What it pays for. An order has one key, unless it is keyless.
     pub order: usize,
+    pub amount: u8,
     pub key: Text,
     /// The caller's request that it was made for. `None` is the background.
     pub request: Option<usize>,
@@ -27,6 +28,8 @@ pub struct Send {
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub order: usize,
+    /// `None` if its key was said to belong to another request.
+    pub amount: Option<u8>,
     /// The key that it spoke of. A keyless request may be refused without one.
     pub key: Option<Text>,
     pub request: usize,

@@ -28,6 +28,7 @@ pub struct Node {
 /// A request that has its answer.
 pub struct Asked {
     request: usize,
+    amount: u8,
     asked_at: Duration,
     pub written: Written<()>,
 }
@@ -56,24 +57,27 @@ impl Node {
             requests.push(order);
             requests.len() - 1
         };
+        // Some callers use a key for two requests.
+        let amount = u8::from(order < KEYLESS_ORDERS.start && order % 10 < 5 && one_in(3));
         let write = WriteRequest {
             key: Key::new(&order.to_string()).ok().filter(|_| !KEYLESS_ORDERS.contains(&order)),
-            content: Digester::new(&order.to_string()).finish(),
+            content: Digester::new(&order.to_string()).field([amount]).finish(),
             target: TARGET.into(),
             reference: [("order".into(), order.to_string().into())].into(),
-            encoded: Some(order.to_string().into()),
+            encoded: Some(format!("{order} {amount}").into()),
             queue,
             ..Default::default()
         };
         let operation = self.writes.engine().operation(DEPENDENCY, World::operation(order)).unwrap();
-        let charge = Charge { world: world.clone(), process: self.process.clone(), order, request: Some(request) };
+        let charge =
+            Charge { world: world.clone(), process: self.process.clone(), order, amount, request: Some(request) };
         let written = self.writes.write(&operation, context, &write, charge).await;
         self.process.runs().await;
-        Asked { request, asked_at, written }
+        Asked { request, amount, asked_at, written }
     }
 
     /// Notes that a caller has its answer.
-    pub async fn note(&self, &Asked { request, asked_at, ref written }: &Asked, order: usize) {
+    pub async fn note(&self, &Asked { request, amount, asked_at, ref written }: &Asked, order: usize) {
         let key = match (KEYLESS_ORDERS.contains(&order), written.attempt) {
             (false, _) => Some(order.to_string().into()),
             (true, Some(id)) => self.world.ledger.get(id).await.unwrap().map(|record| record.key),
@@ -81,7 +85,18 @@ impl Node {
         };
         let (told_at, outcome, is_queued) =
             (self.world.now(), written.outcome, matches!(written.result, WriteResult::Queued));
-        self.world.history.lock().answers.push(Answer { order, key, request, asked_at, told_at, outcome, is_queued });
+        let is_reused = matches!(&written.result, WriteResult::Failed(why) if why.code() == Code::IdempotencyKeyReused);
+        let amount = (!is_reused).then_some(amount);
+        self.world.history.lock().answers.push(Answer {
+            order,
+            amount,
+            key,
+            request,
+            asked_at,
+            told_at,
+            outcome,
+            is_queued,
+        });
     }
 
     /// One caller's request, which may be short of time or leave early.
@@ -105,12 +120,13 @@ struct Charge {
     world: Arc<World>,
     process: Arc<Process>,
     order: usize,
+    amount: u8,
     request: Option<usize>,
 }
 
 impl Charge {
     async fn send_now(self, key: Text) -> Result<Reply<()>, Fault> {
-        let answer = self.world.send(self.order, key, self.request).await;
+        let answer = self.world.send((self.order, self.amount), key, self.request).await;
         self.process.runs().await;
         answer
     }
@@ -170,8 +186,8 @@ impl Routes for Background {
 struct Recovery(Arc<World>, Arc<Process>, Arc<Operation>);
 
 impl Recovery {
-    fn charge(&self, order: &str) -> Charge {
-        Charge { world: self.0.clone(), process: self.1.clone(), order: order.parse().unwrap(), request: None }
+    fn charge(&self, order: &str, amount: u8) -> Charge {
+        Charge { world: self.0.clone(), process: self.1.clone(), order: order.parse().unwrap(), amount, request: None }
     }
 }
 
@@ -188,10 +204,11 @@ impl Recoverable for Recovery {
     }
 
     fn request(&self, encoded: &Bytes) -> Option<Charge> {
-        Some(self.charge(str::from_utf8(encoded).ok()?))
+        let (order, amount) = str::from_utf8(encoded).ok()?.split_once(' ')?;
+        Some(self.charge(order, amount.parse().ok()?))
     }
 
     fn lookup(&self, attempt: &Attempt) -> Result<Lookup, String> {
-        Ok(Lookup(self.charge(&attempt.detail.reference["order"]), attempt.key.clone()))
+        Ok(Lookup(self.charge(&attempt.detail.reference["order"], 0), attempt.key.clone()))
     }
 }

@@ -22,14 +22,27 @@ pub fn way(is_stormy: bool) -> Duration {
 
 impl World {
     /// From here on the request travels, whatever becomes of its sender.
-    pub async fn send(self: &Arc<Self>, order: usize, key: Text, request: Option<usize>) -> Result<Reply<()>, Fault> {
+    pub async fn send(
+        self: &Arc<Self>,
+        (order, amount): (usize, u8),
+        key: Text,
+        request: Option<usize>,
+    ) -> Result<Reply<()>, Fault> {
         let (was_on_record, mut had_unsettled_twin) = (self.record(&key).await.is_some(), false);
         let keys = self.history.lock().keys_of(order);
         for twin in keys.iter().filter(|&twin| *twin != key) {
             had_unsettled_twin |= self.record(twin).await.is_some_and(|twin| twin.outcome() == Outcome::Unknown);
         }
-        let send =
-            Send { order, key, request, left_at: self.now(), was_on_record, had_unsettled_twin, applied_at: None };
+        let send = Send {
+            order,
+            amount,
+            key,
+            request,
+            left_at: self.now(),
+            was_on_record,
+            had_unsettled_twin,
+            applied_at: None,
+        };
         let (world, is_stormy) = (self.clone(), self.is_stormy(order));
         let number = {
             let sends = &mut self.history.lock().sends;
@@ -58,15 +71,17 @@ impl World {
     fn work_on(&self, number: usize) -> Verdict {
         let (sends, now) = (&mut self.history.lock().sends, self.now());
         let Send { order, key, .. } = sends[number].clone();
-        if order % 7 == 6 {
-            return Verdict::REJECTED;
-        }
         // At worst it counts its window from the moment that the request left.
         let is_remembered =
             |send: &Send| send.key == key && send.applied_at.is_some() && now < send.left_at + DEDUPE_WINDOW;
-        if !(Self::deduplicates(order) && sends.iter().any(is_remembered)) {
-            sends[number].applied_at = Some(now);
+        if Self::deduplicates(order) && sends.iter().any(is_remembered) {
+            return Verdict::APPLIED;
         }
+        // It does not remember a rejection, and may take the same request later.
+        if order % 7 == 6 && !one_in(3) {
+            return Verdict::REJECTED;
+        }
+        sends[number].applied_at = Some(now);
         Verdict::APPLIED
     }
 
