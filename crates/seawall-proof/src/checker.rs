@@ -88,6 +88,14 @@ fn check_key(history: &History, order: usize, key: &str) -> Result<(), Breach> {
                     .filter_map(|answer| answer.amount)
                     .any(|amount| applied.iter().any(|send| send.amount != amount)),
             ),
+            (
+                NeverUntrue,
+                "a sender was told that it was not applied, and it was sent again without being freed",
+                !applied.is_empty()
+                    && record.is_some_and(|record| record.detail.round == 1)
+                    && told(Outcome::NotApplied)
+                        .any(|answer| sends.iter().any(|send| send.request == Some(answer.request))),
+            ),
             (NeverUntrue, "its record says applied", outcome == Some(Outcome::Applied) && applied.is_empty()),
             (NeverUntrue, "its record says not applied", outcome == Some(Outcome::NotApplied) && !applied.is_empty()),
             (

@@ -36,7 +36,8 @@ pub struct Asked {
 impl Node {
     pub fn start(world: &Arc<World>) -> Self {
         let process = Arc::new(Process::start());
-        let skew_ms = fastrand::i64(-WORST_SKEW_MS..=WORST_SKEW_MS);
+        // Clocks that agree make rivals' records alike.
+        let skew_ms = if one_in(2) { 0 } else { fastrand::i64(-WORST_SKEW_MS..=WORST_SKEW_MS) };
         let connection = || Connection { world: world.clone(), process: process.clone(), skew_ms };
         let store = world.disk.as_ref().map(|disk| Arc::new(simulation::connect(disk, connection())));
         let ledger = store.clone().map(|store| store as Arc<dyn Ledger>).unwrap_or_else(|| Arc::new(connection()));
