@@ -172,7 +172,11 @@ impl<T: Deref<Target = Target>> Exchange<T> {
                 None => break,
             }
         }
-        connection.put_back();
+        if head.status.is_success() {
+            connection.finish().await;
+        } else {
+            connection.put_back();
+        }
         Ok(Response::from_parts(head, gathered.finish().into()))
     }
 }

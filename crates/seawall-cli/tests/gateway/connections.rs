@@ -252,3 +252,26 @@ fn an_http2_connection_that_falls_silent_is_not_used_again() {
     assert!(read().contains("TIMEOUT"));
     assert_eq!(read(), "over h2");
 }
+
+#[test]
+fn a_success_that_comes_before_the_request_has_been_read_cuts_none_of_it_off() {
+    for (size, connection) in
+        [(300_000, "close"), (300_000, "keep-alive"), (8_000_000, "close"), (8_000_000, "keep-alive")]
+    {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let file = policy(&format!("pay: {{url: 'http://{}'}}", listener.local_addr().unwrap()));
+        let receiver = std::thread::spawn(move || {
+            let mut stream = BufReader::new(listener.accept().unwrap().0);
+            stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream.get_ref(), "HTTP/1.1 202 OK\r\nContent-Length: 0\r\nConnection: {connection}\r\n\r\n")
+                .unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            io::copy(&mut stream.take(size), &mut io::sink()).unwrap()
+        });
+        let mut gateway = Launch::new(BINARY, Kind::Sqlite, &file).start();
+        assert_eq!(gateway.post("/pay/x", "k").body(vec![b'x'; size as usize]).told(), "202 applied");
+        gateway.signal("TERM");
+        gateway.await_exit();
+        assert_eq!(receiver.join().unwrap(), size, "{connection}");
+    }
+}

@@ -99,7 +99,7 @@ where
 
 async fn start_http1(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Sender, Failed> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-    let _task = AbortOnDropHandle::new(tokio::spawn(connection));
+    let task = AbortOnDropHandle::new(tokio::spawn(connection));
     sender.ready().await?;
-    Ok(Sender::Http1 { sender, _task })
+    Ok(Sender::Http1 { sender, task })
 }

@@ -11,6 +11,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -26,6 +27,19 @@ pub(super) struct Fuse {
     timeout_ms: AtomicU64,
     reads: AtomicU64,
     is_retired: AtomicBool,
+    /// The socket has not taken all that it was given.
+    is_blocked: AtomicBool,
+    close: Mutex<Close>,
+}
+
+/// A dependency may say yes before it has read the request. What the kernel still holds of that must arrive.
+#[derive(Default)]
+pub(super) enum Close {
+    #[default]
+    Reset,
+    /// Until we have seen the answer. If hyper ends the connection meanwhile, this keeps its socket open.
+    Undecided(Option<Socket>),
+    Graceful,
 }
 
 /// One write's deadline on a fuse. Unless it is disarmed, the connection will blow.
@@ -52,6 +66,18 @@ impl Fuse {
     /// It rises whenever bytes arrive.
     pub fn reads(&self) -> u64 {
         self.reads.load(Relaxed)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.is_blocked.load(Relaxed)
+    }
+
+    pub fn set_close(&self, next: Close) {
+        let mut close = self.close.lock();
+        if let (Close::Undecided(Some(socket)), Close::Graceful) = (&*close, &next) {
+            let _ = socket.set_linger(None);
+        }
+        *close = next;
     }
 
     /// No further call is to begin on it.
@@ -85,7 +111,7 @@ impl Drop for Armed {
     }
 }
 
-/// A socket that takes no more bytes once its fuse has blown, and sends none once it is closed.
+/// A socket that takes no more bytes once its fuse has blown, and sends none once it is closed, unless that is graceful.
 pub(super) struct Fused {
     socket: TcpStream,
     fuse: Arc<Fuse>,
@@ -105,9 +131,17 @@ impl Fused {
         let timeout_ms = self.fuse.timeout_ms.load(Relaxed);
         if std::mem::replace(&mut self.timeout_ms, timeout_ms) != timeout_ms {
             #[cfg(target_os = "linux")]
-            socket2::SockRef::from(&self.socket).set_tcp_user_timeout(Some(Duration::from_millis(timeout_ms)))?;
+            SockRef::from(&self.socket).set_tcp_user_timeout(Some(Duration::from_millis(timeout_ms)))?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Fused {
+    fn drop(&mut self) {
+        if matches!(*self.fuse.close.lock(), Close::Graceful) {
+            let _ = SockRef::from(&self.socket).set_linger(None);
+        }
     }
 }
 
@@ -131,7 +165,13 @@ impl AsyncWrite for Fused {
         if self.fuse.is_blown() {
             return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "a write was held up past its deadline")));
         }
-        crate::poll_send(&mut self.socket, task, slices)
+        let sent = crate::poll_send(&mut self.socket, task, slices);
+        let is_whole =
+            matches!(sent, Poll::Ready(Ok(count)) if count == slices.iter().map(|slice| slice.len()).sum::<usize>());
+        if !is_whole {
+            self.fuse.is_blocked.store(true, Relaxed);
+        }
+        sent
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -139,10 +179,15 @@ impl AsyncWrite for Fused {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper and rustls flush only when they have nothing left.
+        self.fuse.is_blocked.store(false, Relaxed);
         Pin::new(&mut self.socket).poll_flush(task)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Close::Undecided(held) = &mut *self.fuse.close.lock() {
+            *held = SockRef::from(&self.socket).try_clone().ok();
+        }
         Pin::new(&mut self.socket).poll_shutdown(task)
     }
 }
