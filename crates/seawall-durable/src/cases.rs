@@ -106,7 +106,7 @@ impl Store {
         let select = |statement: &mut Statement, test: &&'static str| {
             select_cases(statement).push(test, [text.into()]).push(" ORDER BY opened_at DESC LIMIT ?", [limit.into()]);
         };
-        let tests = [" WHERE parked_entity = ?", " WHERE parked_correlation = ?"];
+        let tests = [" WHERE parked_entity = ?", " WHERE parked_id IS NOT NULL AND parked_correlation = ?"];
         let mut cases = self
             .read_cases(merged(
                 &tests,

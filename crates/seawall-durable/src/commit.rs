@@ -23,11 +23,11 @@ const LONGEST_INDEXED: usize = 2048;
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 const MIRROR_CASE: &str = concat!(
-    "INSERT INTO seawall_fallout (case_id, attempt_id, tenant, dependency, state, category, severity, opened_at, detail) \
-     SELECT ?, attempt_id, tenant_id, external_system, ?, ?, ?, ?, ? FROM ",
+    "INSERT INTO seawall_fallout (case_id, attempt_id, tenant, dependency, state, category, severity, opened_at, parked_correlation, detail) \
+     SELECT ?, attempt_id, tenant_id, external_system, ?, ?, ?, ?, ?, ? FROM ",
     if_stored!(),
     " ON CONFLICT (case_id) DO UPDATE SET state = excluded.state, category = excluded.category, \
-     severity = excluded.severity, detail = excluded.detail"
+     severity = excluded.severity, parked_correlation = coalesce(excluded.parked_correlation, seawall_fallout.parked_correlation), detail = excluded.detail"
 );
 
 const KEEP_REQUEST: &str = concat!(
@@ -124,6 +124,9 @@ fn companions_of(attempt: &Attempt) -> Result<Vec<Statement>, LedgerError> {
                 category.into(),
                 severity.into(),
                 case.opened_at.into(),
+                Some(attempt.correlation_id.as_str())
+                    .filter(|id| attempt.detail.has_paused_work && !id.is_empty())
+                    .into(),
                 row::document(case)?.into(),
             ],
         ));

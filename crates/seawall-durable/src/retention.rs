@@ -31,7 +31,10 @@ const EXPIRING: [Expiring; 5] = [
     Expiring { table: "seawall_lease", key: "name", time: "ends_at", kept_for: Duration::from_secs(3600) },
     Expiring { table: "seawall_fallout", key: "case_id", time: "released_at", kept_for: CLOSED_CASES_KEPT },
 ];
-const MAY_BE_REPLAYED: &str = "EXISTS (SELECT 1 FROM seawall_fallout WHERE parked_correlation = correlation_id AND coalesce(released_at > ?, TRUE))";
+/// A write on which work has paused keeps the work's other writes while its case is open, and then the earlier ones for as long as it
+/// is kept itself.
+const MAY_BE_REPLAYED: &str = "EXISTS (SELECT 1 FROM seawall_fallout WHERE parked_correlation = correlation_id AND \
+    CASE WHEN parked_id IS NULL THEN state = 'open' OR opened_at > updated_at ELSE coalesce(released_at > ?, TRUE) END)";
 
 impl Expiring {
     /// Ends a DELETE or an UPDATE with a batch. The outer test runs again on a row that another node has just changed.

@@ -182,7 +182,8 @@ impl Operation {
         loop {
             tries += 1;
             let mut tried = None;
-            if let Some(hedge) = self.policy.hedge.filter(|_| !is_retry) {
+            // A reload can give a queued write the policy of a read.
+            if let Some(hedge) = self.policy.hedge.filter(|_| !is_retry && gate.is_none()) {
                 let (better, made) = Box::pin(self.try_hedged(hedge, context, admission, span, call, now)).await;
                 (tried, tries, now) = (better, made, self.clock.now());
             } else {

@@ -7,7 +7,7 @@ use seawall::lanes::Complaints;
 use seawall::write::LedgerError;
 use tokio::time::sleep;
 
-use super::{Inbox, Message};
+use super::{Inbox, Message, Received};
 use crate::database::{Row, Statement, Value, damaged};
 use crate::parked::tidy;
 use crate::{Parked, ParkedKind, row};
@@ -73,15 +73,13 @@ impl Inbox {
         let were_any = !letters.is_empty();
         for letter in letters {
             let (id, message) = decode(letter)?;
-            self.receive(&message).await.map_err(|failure| LedgerError::unchanged(failure.message()))?;
-            // If it was parked again, its state has changed and it stays.
-            self.store
-                .database
-                .write(vec![Statement::new(
-                    "DELETE FROM seawall_dead_letter WHERE id = ? AND state = 'replay'",
-                    [id.into()],
-                )])
-                .await?;
+            let received = self.receive(&message).await.map_err(|failure| LedgerError::unchanged(failure.message()))?;
+            // One that is parked again may have been replayed again already.
+            if received != Received::Parked {
+                let remove =
+                    Statement::new("DELETE FROM seawall_dead_letter WHERE id = ? AND state = 'replay'", [id.into()]);
+                self.store.database.write(vec![remove]).await?;
+            }
         }
         Ok(were_any)
     }

@@ -146,6 +146,29 @@ on_both_databases! {
     }
 
     #[tokio::test(flavor = "multi_thread")]
+    async fn so_do_the_earlier_writes_of_paused_work_until_the_write_that_it_waited_for_is_gone() {
+        let (shop, provider) = (shop().await, Mock::new(|seen| if seen.number == 1 { reply(201) } else { Act::Drop }));
+        let (_, client, _) = flow(&shop, &payment_policy(&provider, false));
+        let context = seawall::Context { correlation_id: "one job".into(), ..of("acme") };
+        let pay = async |order| charge(client.clone(), Job { attempt: 1, context: context.clone(), payload: json!({"order": order}) }).await;
+        pay("earlier").await.unwrap();
+        sleep_ms(2);
+        let Err(JobError::Unknown(lost)) = pay("lost").await else { panic!("it is unknown") };
+        client.writes().pause_on(lost.attempt.unwrap()).await.unwrap();
+        let keys_after_expiry_of = async |key: &str| {
+            shop.db.sql(&format!("UPDATE external_call_attempt SET expires_at = 1 WHERE idempotency_key = '{key}'"));
+            shop.store.prune(10).await.unwrap();
+            shop.db.sql("SELECT idempotency_key FROM external_call_attempt ORDER BY 1").join(" ")
+        };
+        assert_eq!(keys_after_expiry_of("earlier").await, "earlier lost");
+        let case = shop.cases(1).await.remove(0).id;
+        let decision = seawall::write::Decision { case, seen_generation: None, by: "ada".into(), note: "seen".into() };
+        client.writes().resolve(lost.attempt.unwrap(), &decision, true).await.unwrap();
+        assert_eq!(keys_after_expiry_of("earlier").await, "earlier lost");
+        assert_eq!([keys_after_expiry_of("lost").await, keys_after_expiry_of("earlier").await], ["earlier", ""]);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
     async fn no_job_is_begun_while_the_circuit_that_it_needs_is_open() {
         let (shop, provider) = (shop().await, Mock::new(|_| reply(201)));
         let (jobs, client, notes) = flow(&shop, &payment_policy(&provider, false));

@@ -150,6 +150,9 @@ pub struct Detail {
     /// A process that [watches](super::Ledger::is_watching) has stored it, so every process tells its news.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_watched: bool,
+    /// Work has [paused](super::Writes::pause_on) on it, and will make its earlier writes again when it goes on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_paused_work: bool,
     /// What was asked, in a few words for operators.
     pub summary: Text,
     /// The facts about the request that a lookup needs, by name.

@@ -72,7 +72,10 @@ impl Attempt {
         let settled_for = now - self.updated_at;
         match self.certainty {
             _ if self.tenant != wanted.tenant => Repeat::Reused,
-            Certainty::NotApplied => Repeat::Free,
+            // Another request must not close the case of a write that was accepted and never delivered.
+            Certainty::NotApplied if self.fingerprint == wanted.fingerprint || self.open_case().is_none() => {
+                Repeat::Free
+            }
             _ if self.fingerprint != wanted.fingerprint => Repeat::Reused,
             _ if self.status == Status::Queued || is_running && self.detail.accepted.is_some() => Repeat::Queued,
             _ if is_running => Repeat::InProgress,
@@ -166,6 +169,8 @@ impl Attempt {
         match (report.certainty, self.status, self.detail.accepted) {
             (Certainty::Applied, ..) => {
                 next.close_answered_case(Certainty::Applied, "the dependency confirmed it");
+                // After a contradiction the record may stand for another request, which must not get this response.
+                next.fingerprint = report.claim.fingerprint;
                 next.settle(Status::Succeeded, Certainty::Applied, report.response.clone());
             }
             (Certainty::Unknown, Status::Pending | Status::Unknown, _) => next.give_up(now),

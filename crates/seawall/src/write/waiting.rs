@@ -42,6 +42,7 @@ impl Attempt {
     /// `None` if there is nothing to store.
     fn awaited(&self, hook: Option<&Text>, now: Timestamp) -> Option<Self> {
         let mut next = self.is_awaited().then(|| self.next(now))?;
+        next.detail.has_paused_work = true;
         next.detail.terms.hook = self.detail.terms.hook.clone().or_else(|| hook.cloned());
         if self.is_in_doubt() && self.open_case().is_none() {
             match self.due_at.and(self.detail.terms.give_up_after_ms) {

@@ -153,3 +153,27 @@ async fn a_write_that_is_made_again_closes_its_old_case() {
     rig.write(&provider.script).await;
     assert_eq!(rig.record().await.unwrap().detail.case.unwrap().resolution.unwrap().result, Certainty::NotApplied);
 }
+
+#[tokio::test(start_paused = true)]
+async fn another_request_takes_the_key_of_an_undelivered_write_only_once_its_case_is_closed() {
+    let rig = write(queueing);
+    let (provider, context, another) = (Provider::new(&rig, &[OK]), Context::default(), request(Some("k"), 2));
+    enqueue(&rig, &provider).await;
+    sleep(ms(100_000)).await;
+    provider.tend(&rig.writes).await;
+    assert_eq!(rig.write_as(&context, &another, &provider.script).await, "IDEMPOTENCY_KEY_REUSED, not-applied");
+    assert_eq!(resolve(&rig, false).await, Ok(Status::Failed));
+    assert_eq!(rig.write_as(&context, &another, &provider.script).await, "answer 1, applied");
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_contradiction_a_response_is_replayed_to_its_own_request_alone() {
+    let (rig, other_node) = faulty(&[Commit::Works, Commit::Stalls(36_500)], by_lookup);
+    let provider = Provider::new(&rig, &[OK, Act::After(900, Verdict::APPLIED)]);
+    rig.write(&provider.script).await;
+    provider.tend_until(&other_node, 36_000).await;
+    let (context, another) = (Context::default(), request(Some("k"), 2));
+    let _ = other_node.write(&rig.operation(), &context, &another, provider.script.clone()).await;
+    assert_eq!(rig.write(&provider.script).await, "IDEMPOTENCY_KEY_REUSED, applied");
+    assert_eq!(rig.write_as(&context, &another, &provider.script).await, "replay 2, applied");
+}

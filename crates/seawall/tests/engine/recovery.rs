@@ -6,6 +6,7 @@ use seawall::write::*;
 use seawall::*;
 use tokio::time::sleep;
 
+use crate::calls::read;
 use crate::provider::*;
 use crate::script::*;
 use crate::store_faults::{faulty, outage_after_the_claim};
@@ -391,4 +392,13 @@ async fn a_witness_whose_lookup_fails_proves_nothing() {
     }
     provider.tend_until(&rig.writes, 31_000).await;
     assert_eq!(standing(&rig).await, (Status::Unknown, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_write_is_sent_once_though_its_operation_has_become_a_hedged_read() {
+    let (rig, hedged) = (write(queueing), read(|p| p.hedge = Some(Hedge::After(ms(10)))));
+    let provider = Provider::new(&hedged, &[Act::After(100, Verdict::APPLIED)]);
+    enqueue(&rig, &provider).await;
+    provider.tend_until(&rig.writes, 5000).await;
+    assert_eq!((rig.status().await, provider.script.sent().len()), (Some(Status::Succeeded), 1));
 }
