@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{OriginalUri, Request};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
@@ -20,7 +21,7 @@ use tower_service::Service;
 
 use crate::Problem;
 use crate::extract::required_key;
-use crate::respond::finish;
+use crate::respond::{MayHaveChanged, finish};
 
 /// Kept from a handler's budget for clean-up and the response, and never more than a fifth of it.
 const RESERVE: Duration = Duration::from_millis(100);
@@ -164,7 +165,8 @@ impl EndpointLayer {
             )
         };
         match timeout(left(), AssertUnwindSafe(async { handler(request).await }).catch_unwind()).await {
-            Ok(Ok(Ok(response))) => Ok(response),
+            Ok(Ok(Ok(response))) if is_safe || self.needs_key => Ok(response),
+            Ok(Ok(Ok(response))) => Ok((Extension(MayHaveChanged), response).into_response()),
             Ok(Err(_)) => Err(cut_off(Code::Internal, "panicked")),
             Err(_) => Err(cut_off(Code::Timeout, "did not finish in time")),
         }

@@ -22,6 +22,11 @@ impl<E: Into<Failure>> From<E> for Problem {
     }
 }
 
+/// Marks the answer of a handler that is neither safe nor a command. Before it failed it may have made a change, so a failure that
+/// invites a repeat must not pass for "not applied".
+#[derive(Clone)]
+pub(crate) struct MayHaveChanged;
+
 fn details<'a>(failure: &'a Failure, correlation_id: &'a str) -> seawall_http::Problem<'a> {
     let outcome = (failure.code() == Code::UnknownExternalOutcome).then_some(Outcome::Unknown);
     seawall_http::Problem { outcome, ..seawall_http::Problem::new(failure, correlation_id) }
@@ -70,7 +75,11 @@ pub(crate) async fn finish(mut response: Response, context: &Context) -> Respons
             let failure_category = failure.code().kind().as_str();
             tracing::warn!(correlation_id, tenant_id = context.tenant.as_deref(), failure_category, error = %failure, "a request failed");
         }
-        return details(&failure, correlation_id).public_response().into_response();
+        let mut problem = details(&failure, correlation_id);
+        if failure.code().retryable() && response.extensions().get::<MayHaveChanged>().is_some() {
+            problem.outcome = Some(Outcome::Unknown);
+        }
+        return problem.public_response().into_response();
     }
     let status = response.status();
     let is_plain = response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind.as_bytes().starts_with(b"text/plain"));

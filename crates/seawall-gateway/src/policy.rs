@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 use seawall::event::Sinks;
 use seawall::write::{Routes, Tender, Writes};
 use seawall::{Engine, Policy};
-use seawall_config::{Config, ConfigError, GatewaySettings, Purpose};
+use seawall_config::{Config, ConfigError, GatewaySettings, OTHER_WRITES, Purpose};
 use seawall_console::Console;
 use seawall_durable::Relay;
 use seawall_http::{Client, Dependencies, SetupError};
@@ -108,17 +108,21 @@ impl InForce {
     fn moves_keys_in(&self, next: &Self) -> bool {
         let (now, then) = (&self.config, &next.config);
         let places: HashMap<_, _> =
-            now.endpoints.iter().map(|one| ((&one.dependency, &one.operation), &one.key)).collect();
+            now.endpoints.iter().map(|one| ((&*one.dependency, &*one.operation), &one.key)).collect();
         let tenants: HashMap<_, _> =
             now.gateway.clients.iter().map(|client| (&client.name, implied_tenant(client))).collect();
+        // A new operation's writes were undeclared ones, and the first clients were callers without a name.
+        let place_of =
+            |dependency, operation| places.get(&(dependency, operation)).or(places.get(&(dependency, OTHER_WRITES)));
+        let tenant_of = |name| tenants.get(name).or(tenants.is_empty().then_some(&None));
         then.endpoints
             .iter()
-            .any(|one| places.get(&(&one.dependency, &one.operation)).is_some_and(|&place| *place != one.key))
+            .any(|one| place_of(&*one.dependency, &*one.operation).is_some_and(|&place| *place != one.key))
             || then
                 .gateway
                 .clients
                 .iter()
-                .any(|client| tenants.get(&client.name).is_some_and(|&tenant| tenant != implied_tenant(client)))
+                .any(|client| tenant_of(&client.name).is_some_and(|&tenant| tenant != implied_tenant(client)))
     }
 }
 

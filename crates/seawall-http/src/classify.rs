@@ -6,11 +6,11 @@ use http::HeaderMap;
 use http::header::RETRY_AFTER;
 use seawall::Certainty::{Applied, NotApplied, Rejected, Unknown};
 use seawall::Health::{Failure, Ignored, Success};
-use seawall::Verdict;
+use seawall::{Code, Verdict};
 use seawall_config::{AnswerRule, Meaning};
 
 use crate::Response;
-use crate::headers::{OUTCOME, RETRIED};
+use crate::headers::{ERROR, OUTCOME, RETRIED};
 use crate::message::Message;
 
 pub(crate) fn by_status(status: u16) -> Verdict {
@@ -41,6 +41,17 @@ fn by_rule(meaning: Meaning, usual: Verdict) -> Verdict {
     }
 }
 
+/// Another Seawall has 409s that are no rejections.
+fn by_seawall_code(headers: &HeaderMap) -> Option<Verdict> {
+    let code = headers.get(ERROR)?;
+    let meanings = [
+        (Code::AlreadyApplied, Verdict::APPLIED),
+        (Code::Contention, Verdict::THROTTLED),
+        (Code::RequestInProgress, Verdict::new(Unknown, Success, false)),
+    ];
+    meanings.into_iter().find(|(known, _)| code == known.as_str()).map(|(_, verdict)| verdict)
+}
+
 /// What an answer means, by an operation's `answers` and then by its status.
 pub fn classify(answer: &Response, rules: &[AnswerRule]) -> Verdict {
     let (status, headers) = (answer.status().as_u16(), answer.headers());
@@ -52,8 +63,7 @@ pub fn classify(answer: &Response, rules: &[AnswerRule]) -> Verdict {
         // The status alone is not to be trusted here, or there would be no rule.
         None => Some(by_rule(Meaning::Unknown, usual)),
     });
-    let mut verdict = ruled.unwrap_or(usual);
-    // Another Seawall answers "in progress" or "already applied" with a 409, which is no rejection.
+    let mut verdict = ruled.or_else(|| by_seawall_code(headers)).unwrap_or(usual);
     if headers.get(OUTCOME).is_some_and(|outcome| outcome != verdict.certainty.outcome().as_str()) {
         verdict.certainty = Unknown;
     }

@@ -50,17 +50,23 @@ pub(crate) fn for_each_child<'a>(
     serde_json::Deserializer::from_str(value.get()).deserialize_any(Children(visit)).ok()
 }
 
-/// Follows a JSON pointer (RFC 6901).
+/// Follows a JSON pointer (RFC 6901). Of members with one name, the last counts.
 pub(crate) fn at<'a>(root: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
-    pointer.split('/').skip(1).try_fold(root, |value, token| {
+    all_at(root, pointer).pop()
+}
+
+/// There is more than one value if an object has a name twice.
+pub(crate) fn all_at<'a>(root: &'a RawValue, pointer: &str) -> Vec<&'a RawValue> {
+    pointer.split('/').skip(1).fold(vec![root], |parents, token| {
         let (wanted_name, wanted_index) = (token.replace("~1", "/").replace("~0", "~"), token.parse().ok());
-        let (mut found, mut index) = (None, 0_usize);
-        for_each_child(value, |name, child| {
-            if name.map_or(wanted_index == Some(index), |name| name == wanted_name) {
-                found = Some(child);
-            }
-            index += 1;
-        })?;
+        let mut found = Vec::new();
+        for parent in parents {
+            let mut index = 0_usize;
+            for_each_child(parent, |name, child| {
+                found.extend(name.map_or(wanted_index == Some(index), |name| name == wanted_name).then_some(child));
+                index += 1;
+            });
+        }
         found
     })
 }

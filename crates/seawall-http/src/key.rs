@@ -1,5 +1,7 @@
 //! Finds a request's idempotency key.
 
+use std::borrow::Cow;
+
 use http::{HeaderMap, HeaderName};
 use seawall::Failure;
 use seawall::write::Key;
@@ -41,22 +43,40 @@ fn unquote(quoted: &str) -> Option<String> {
 
 pub(crate) fn key_of(request: &Outbound, place: &KeyPlace) -> Result<Option<Key>, Failure> {
     let message = Message::request(&request.headers, &request.body);
-    let (name, text) = match place {
+    let (name, values) = match place {
         KeyPlace::Header(name) if request.headers.contains_key(name) => return key_in_header(&request.headers, name),
         KeyPlace::Header(_) => return key_in_header(&request.headers, &IDEMPOTENCY_KEY),
-        KeyPlace::Json(pointer) => (pointer, message.json_at(pointer).and_then(json::scalar_text)),
-        KeyPlace::Form(field) => {
-            let mut values =
-                form_urlencoded::parse(message.body().unwrap_or_default()).filter(|(name, _)| name == field);
-            let first = values.next().map(|(_, value)| value);
-            if values.any(|(_, other)| Some(other) != first) {
-                return Err(Failure::invalid(format!("the form gives {field} more than once, with different values")));
-            }
-            (field, first)
-        }
+        KeyPlace::Json(pointer) => (pointer, in_json(&message, pointer)),
+        KeyPlace::Form(field) => (field, in_form(&message, field)),
     };
-    let key = text.map(|text| Key::new(&text).map(Key::fixed)).transpose();
-    key.map_err(|failure| Failure::invalid(format!("{name} in the body is wrong: {}", failure.message())))
+    let refuse = |why: &str| Failure::invalid(format!("{name} in the body is wrong: {why}"));
+    match &values.map_err(refuse)?[..] {
+        [] => Ok(None),
+        [key, others @ ..] if others.iter().all(|other| other == key) => {
+            Key::new(key).map(|key| Some(key.fixed())).map_err(|failure| refuse(failure.message()))
+        }
+        _ => Err(refuse("it is given more than once, with different values")),
+    }
+}
+
+type Values<'a> = Result<Vec<Cow<'a, str>>, &'static str>;
+
+fn in_json<'a>(message: &'a Message<'_>, pointer: &str) -> Values<'a> {
+    let values = message.body().and_then(json::parse).map(|root| json::all_at(root, pointer)).unwrap_or_default();
+    // 100.0 and 1e2 may be one key to the dependency, and would be two here.
+    let is_inexact =
+        |text: &str| !text.starts_with('"') && json::canonical_number(text).is_some() && text.contains(['.', 'e', 'E']);
+    match values.iter().any(|value| is_inexact(value.get())) {
+        true => Err("a number must be whole, with no point or exponent"),
+        false => Ok(values.into_iter().filter_map(json::scalar_text).collect()),
+    }
+}
+
+fn in_form<'a>(message: &'a Message<'_>, field: &str) -> Values<'a> {
+    let pairs = form_urlencoded::parse(message.body().unwrap_or_default()).filter(|(name, _)| name == field);
+    pairs
+        .map(|(_, value)| if value.contains(char::REPLACEMENT_CHARACTER) { Err("it is not UTF-8") } else { Ok(value) })
+        .collect()
 }
 
 /// Where a caller is to put the key, in words.

@@ -64,7 +64,8 @@ impl<'a> Message<'a> {
 
     /// Whether the matcher expects JSON of a message like this one, which has none.
     pub fn lacks_json_for(&self, matcher: &Matcher) -> bool {
-        !matcher.json.is_empty() && self.head_fits(matcher) && self.json_at("").is_none()
+        let is_json = |body| json::parse(String::from_utf8_lossy(body).as_bytes()).is_some();
+        !matcher.json.is_empty() && self.head_fits(matcher) && !self.body().is_some_and(is_json)
     }
 
     /// `None` if that depends on a body that cannot be read.

@@ -79,6 +79,12 @@ pub(crate) fn segments(path: &str) -> impl Iterator<Item = Cow<'_, str>> + Clone
     names.map(|name| percent_decode_str(name).decode_utf8_lossy())
 }
 
+/// The same parts, with `None` for each of which [`segments`] loses something.
+pub(crate) fn exact_segments(path: &str) -> impl Iterator<Item = Option<Cow<'_, str>>> {
+    let parts = path.split('/').filter(|part| !part.is_empty() && !part.starts_with(';'));
+    parts.map(|part| percent_decode_str(part).decode_utf8().ok().filter(|_| !part.contains(';')))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -102,12 +102,13 @@ fn first_taker<'a, T>(routes: &'a [(Route, T)], takes: &impl Fn(&Route) -> bool)
     routes.iter().find(|(route, _)| takes(route))
 }
 
-/// The decoded value of one parameter in a path that `pattern` matches.
+/// The decoded value of one parameter in a path that `pattern` matches. `None` if the dependency may read another: one that has a
+/// `;` in it, or bytes that are not UTF-8.
 pub(crate) fn parameter(pattern: &PathPattern, name: &str, path: &str) -> Option<String> {
     let index = pattern.0.iter().position(|segment| segment.name() == Some(name))?;
-    let mut segments = path::segments(path).skip(index);
+    let mut segments = path::exact_segments(path).skip(index);
     match &pattern.0[index] {
-        Segment::Parameter { prefix, suffix, .. } => between(&segments.next()?, prefix, suffix).map(str::to_owned),
-        _ => Some(Vec::from_iter(segments).join("/")),
+        Segment::Parameter { prefix, suffix, .. } => between(&segments.next()??, prefix, suffix).map(str::to_owned),
+        _ => Some(segments.collect::<Option<Vec<_>>>()?.join("/")),
     }
 }

@@ -10,8 +10,26 @@ use crate::{Outbound, Target, headers};
 
 /// These name the operation at many dependencies, whether or not the policy tests them.
 const SELECTORS: [&str; 3] = ["soapaction", "x-amz-target", "x-http-method-override"];
-/// A credential with one of these in its name may differ between the tries of one request.
-const FOR_ONE_TRY: [&str; 4] = ["signature", "nonce", "csrf", "xsrf"];
+/// A credential whose name ends so is the same in each try of one request, unlike a signature or its timestamp.
+const LASTING: [&str; 11] = [
+    "auth",
+    "authorization",
+    "authentication",
+    "cookie",
+    "jwt",
+    "key",
+    "password",
+    "secret",
+    "session",
+    "sessionid",
+    "token",
+];
+const FOR_ONE_TRY: [&str; 3] = ["csrf", "xsrf", "request"];
+
+fn is_lasting(credential: &HeaderName) -> bool {
+    let name = credential.as_str().replace(['-', '_'], "");
+    LASTING.iter().any(|ending| name.ends_with(ending)) && !FOR_ONE_TRY.iter().any(|word| name.contains(word))
+}
 
 /// The headers that tell one dependency's operations apart.
 pub(crate) fn selectors<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Arc<[HeaderName]> {
@@ -48,7 +66,7 @@ impl Target {
         self.selectors.contains(name)
             || match &self.endpoint.scope_headers {
                 Some(listed) => listed.contains(name),
-                None => self.is_credential(name) && !FOR_ONE_TRY.iter().any(|word| name.as_str().contains(word)),
+                None => self.is_credential(name) && is_lasting(name),
             }
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use http::header::{AGE, CONTENT_LENGTH, EXPECT, HOST, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use seawall::write::{Key, Writes};
-use seawall::{Called, Code, Context, Degraded, Effect, Failure, Operation, Outcome, Read};
+use seawall::{Called, Code, Context, Degraded, Effect, Failure, Operation, Outcome, Read, Reply};
 use seawall_config::{Endpoint, KeyPlace};
 use uuid::Uuid;
 
+use crate::classify::by_status;
 use crate::client::{Origin, Tokens};
 use crate::exchange::{Errand, Exchange};
-use crate::headers::{self, DEGRADED, IDEMPOTENCY_KEY, RETRIED, TOKEN, TRUE};
+use crate::headers::{self, DEGRADED, IDEMPOTENCY_KEY, OUTCOME, RETRIED, TOKEN, TRUE};
 use crate::key::{key_in_header, key_of};
 use crate::last_known::{Memory, Recollection};
 use crate::{Outbound, Problem, Response, upload};
@@ -104,7 +105,12 @@ impl Target {
     fn fresh(&self, context: &Context, called: Called<Response>) -> Response {
         let is_retried = called.is_retried_failure();
         let mut response = match called.result {
-            Ok(reply) => reply.answer,
+            Ok(Reply { mut answer, verdict }) => {
+                if verdict.certainty.outcome() != by_status(answer.status().as_u16()).certainty.outcome() {
+                    answer.headers_mut().insert(OUTCOME, HeaderValue::from_static(called.outcome.as_str()));
+                }
+                answer
+            }
             Err(failure) => self.refusal(context, &failure, (called.outcome, None)),
         };
         if is_retried {

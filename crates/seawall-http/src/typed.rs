@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::classify::{retry_after, verdict_of};
-use crate::headers::{self, ATTEMPT, DEGRADED, IDEMPOTENCY_KEY, OUTCOME, RETRIED};
+use crate::headers::{self, ATTEMPT, DEGRADED, ERROR, IDEMPOTENCY_KEY, OUTCOME, RETRIED};
 use crate::{Client, Response};
 
 const LARGEST_ANSWER: usize = 16 << 20;
@@ -98,7 +98,8 @@ async fn value_of<T: DeserializeOwned>(dependency: &str, response: Response) -> 
 /// The JSON of a success from [`Client::send`]: a 2xx, unless the policy's `answers` say otherwise. Any other answer is a failure
 /// with a `dependency_status`.
 pub async fn read_json<T: DeserializeOwned>(dependency: &str, response: Response) -> Result<Answer<T>, Failure> {
-    if verdict_of(&response).certainty != Certainty::Applied || response.status().is_redirection() {
+    let has_value = !response.status().is_redirection() && !response.headers().contains_key(ERROR);
+    if verdict_of(&response).certainty != Certainty::Applied || !has_value {
         return Err(failure_of(dependency, response).await);
     }
     let age = Duration::from_secs(header(&response, &AGE).and_then(|age| age.parse().ok()).unwrap_or(0));
@@ -164,7 +165,7 @@ impl Client {
             {
                 return Err(failure_of(dependency, response).await);
             }
-            Some("applied") if own.is_some() => Outcome::AppliedEarlier,
+            Some("applied") if response.headers().contains_key(ERROR) => Outcome::AppliedEarlier,
             Some("applied") => value_of(dependency, response).await.map_or(Outcome::AppliedEarlier, Outcome::Applied),
             Some("not-applied") if own.is_none() && verdict_of(&response).certainty == Certainty::Rejected => {
                 Outcome::Rejected(Rejection::of(response).await)

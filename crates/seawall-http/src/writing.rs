@@ -39,7 +39,7 @@ fn prefers_async(request: &Outbound) -> bool {
     preferences.any(|name| name.trim().eq_ignore_ascii_case("respond-async"))
 }
 
-/// The dependency must not take up a preference that Seawall has met itself.
+/// A write that the dependency queued in its turn could be delivered after a lookup has ruled it out.
 fn drop_async_preference(request: &mut Outbound) {
     let others =
         headers::list(&request.headers, &PREFER).filter(|item| !item.to_ascii_lowercase().starts_with("respond-async"));
@@ -86,7 +86,7 @@ impl Target {
             Err(failure) => return self.refuse_with_key(writes, context, key, &failure).await,
         };
         let own_credentials = own_credential.is_some();
-        if queue {
+        if prefers_async(&request) {
             drop_async_preference(&mut request);
         }
         let may_be_sent_later = queue || policy.reconcile == Reconcile::Resend && !own_credentials;
@@ -132,7 +132,10 @@ impl Target {
             self.problem(&Problem { failure, correlation_id: &context.correlation_id, outcome: Some(outcome), attempt })
         };
         let mut response = match result {
-            WriteResult::Answered(reply) => reply.answer,
+            WriteResult::Answered(mut reply) => {
+                reply.answer.headers_mut().remove(REPLAYED);
+                reply.answer
+            }
             WriteResult::Replayed(stored) => match snapshot::decode_answer(&stored) {
                 Some(mut replay) => {
                     replay.headers_mut().insert(REPLAYED, TRUE);

@@ -112,6 +112,8 @@ fn a_header_that_names_the_operation_or_the_caller_makes_another_request() {
         ("/pay/x", "SOAPAction", REUSED, 503),
         ("/pay/x", "X-Api-Key", REUSED, 503),
         ("/pay/x", "X-Signature", "200 applied replayed", 503),
+        ("/pay/x", "X-Auth-Timestamp", "200 applied replayed", 503),
+        ("/pay/x", "X-CSRF-Token", "200 applied replayed", 503),
         ("/pay/x", "X-Request-Id", "200 applied replayed", 200),
         ("/pay/listed", "X-Api-Key", "200 applied replayed", 503),
     ] {
@@ -133,11 +135,57 @@ fn a_reload_that_moves_the_key_is_warned_of() {
         )
     };
     let gateway = Launch::new(BINARY, Kind::Sqlite, &with("", "")).start();
-    for (tenants, settings, warnings) in
-        [("", "timeout: 9s", 0), ("", "key: {json: /k}", 1), ("acme", "key: {json: /k}", 2)]
-    {
+    for (tenants, settings, warnings) in [
+        ("", "timeout: 9s", 0),
+        ("", "key: {json: /k}", 1),
+        ("acme", "key: {json: /k}", 2),
+        ("acme", "key: {json: /k}, operations: {new: {match: POST /x, key: {form: k}}}", 3),
+    ] {
         gateway.reload(&with(tenants, settings));
         assert_eq!(gateway.launch.log().matches("can count as a new one").count(), warnings);
+    }
+}
+
+#[test]
+fn a_key_in_a_body_that_could_be_read_in_two_ways_is_refused() {
+    let pay = Mock::new(|_| reply(201));
+    let gateway = serve(&pay, "key: {json: /k}, operations: {form: {match: POST /form, key: {form: k}}}");
+    for (path, body, status) in [
+        ("json", r#"{"k": 100}"#, 201),
+        ("json", r#"{"k": "1.5e2", "k": "1.5e2"}"#, 201),
+        ("json", r#"{"k": 100.0}"#, 400),
+        ("json", r#"{"k": 1e2}"#, 400),
+        ("json", r#"{"k": "a", "k": "b"}"#, 400),
+        ("form", "k=M%C3%BCller", 201),
+        ("form", "k=M%FCller", 400),
+    ] {
+        assert_eq!(gateway.call(&format!("POST /pay/{path}")).body(body).send().status, status, "{body}");
+    }
+}
+
+#[test]
+fn a_call_that_is_no_write_names_its_outcome_if_a_rule_overrules_its_status() {
+    let pay = Mock::new(|seen| reply(200).body(&seen.target));
+    let gateway = serve(
+        &pay,
+        "answers: [{contains: never, is: rejected}], operations: {put: {match: PUT /*, effect: idempotent}}",
+    );
+    let told = ["PUT /pay/never", "GET /pay/never", "PUT /pay/fine"].map(|line| gateway.call(line).told());
+    assert_eq!(told, ["200 not-applied", "200 not-applied", "200"]);
+}
+
+#[test]
+fn another_seawalls_409_is_read_by_its_code() {
+    let pay = Mock::new(|seen| reply(409).header("Seawall-Error", seen.key()).header("Idempotent-Replayed", "true"));
+    let gateway = serve(&pay, "retry: {maxAttempts: 1}");
+    for (code, first, sends) in [
+        ("ALREADY_APPLIED", "409 ALREADY_APPLIED applied", 1),
+        ("CONTENTION", "409 CONTENTION not-applied", 2),
+        ("REQUEST_IN_PROGRESS", UNKNOWN, 1),
+        ("CONCURRENT_MODIFICATION", "409 CONCURRENT_MODIFICATION not-applied", 1),
+    ] {
+        let [told, _repeat] = [(); 2].map(|()| gateway.post("/pay/x", code).told());
+        assert_eq!((told.as_str(), pay.count(|seen| seen.key() == code)), (first, sends));
     }
 }
 

@@ -120,3 +120,10 @@ fn an_async_request_may_not_carry_its_own_credentials() {
     );
     assert!(!gateway.launch.store.holds("hush"));
 }
+
+#[test]
+fn a_write_that_is_not_queued_here_is_not_queued_further_on() {
+    let pay = Mock::new(|_| reply(201));
+    assert_eq!(later(&serve(&pay, ""), "k").told(), "201 applied");
+    assert_eq!(pay.seen()[0].header("prefer"), Some("return=minimal"));
+}

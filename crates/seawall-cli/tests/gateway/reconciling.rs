@@ -194,6 +194,20 @@ fn a_page_that_one_rule_cannot_read_is_not_settled_by_the_others_status() {
     assert_eq!(gateway.post("/pay/x", "lost").told(), UNKNOWN);
     until("it has been looked up twice", || pay.count(Seen::is_get) > 1);
     assert_eq!(gateway.post("/pay/x", "lost").told(), UNKNOWN);
-    pay.play(|_| reply(200).json(json!({"data": [1]})));
+    pay.play(|_| reply(200).body(b"{\"data\": [\"caf\xe9\"]}"));
     assert_eq!(gateway.await_status("lost", "RECONCILED")["outcome"], "applied");
+}
+
+#[test]
+fn no_lookup_asks_about_an_id_other_than_the_writes() {
+    for id in ["A1;2", "caf%E9"] {
+        let pay = losing(|_| reply(200));
+        let gateway = serve(
+            &pay,
+            "operations: {pay: {match: 'POST /{id}/pay', reconcile: {lookup: 'GET /{id}', applied: {status: 200}}}}",
+        );
+        assert_eq!(gateway.post(&format!("/pay/{id}/pay"), "lost").told(), UNKNOWN);
+        gateway.await_case();
+        assert_eq!(pay.count(Seen::is_get), 0);
+    }
 }

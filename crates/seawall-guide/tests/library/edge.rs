@@ -218,3 +218,20 @@ async fn a_service_can_mount_the_console_under_a_path_of_its_own() {
     }
     assert_eq!(get("/ops/api/fallout", "").await.status(), 401);
 }
+
+#[tokio::test]
+async fn a_handler_that_may_have_made_a_change_never_invites_a_repeat_as_if_it_had_not() {
+    let edge = Edge::new(Arc::new(Engine::new(&config(POLICY).policy).unwrap()), async |_| Ok(Identity::default()));
+    for (method, layer, code, outcome) in [
+        ("POST", edge.endpoint("plain"), Code::RateLimited, Some("unknown")),
+        ("POST", edge.endpoint("plain"), Code::ValidationFailed, None),
+        ("POST", edge.command("plain"), Code::Contention, None),
+        ("GET", edge.endpoint("plain"), Code::RateLimited, None),
+    ] {
+        let route = axum::routing::any(async move || Problem(Failure::new(code, ""))).layer(layer.unwrap());
+        let request =
+            http::Request::builder().method(method).header("Idempotency-Key", "k").body(String::new()).unwrap();
+        let answer = Router::new().route("/", route).oneshot(request).await.unwrap();
+        assert_eq!(answer.headers().get("seawall-outcome").map(|value| value.to_str().unwrap()), outcome, "{code:?}");
+    }
+}

@@ -56,13 +56,19 @@ public final class SeawallClient {
         if (call.mayWrite() && answer.status() >= 500 && answer.header(SeawallHeaders.CORRELATION) == null) {
             throw Failures.unconfirmed("something before the gateway answered " + answer.status());
         }
-        if (answer.status() / 100 == 2 || answer.status() == 304) {
+        Optional<PlatformException> problem = Failures.problem(answer);
+        // The gateway sets this if the policy's rules say that the status misleads.
+        String outcome = problem.isPresent() ? null : answer.header(SeawallHeaders.OUTCOME);
+        if (outcome == null ? answer.status() / 100 == 2 || answer.status() == 304 : outcome.equals("applied")) {
             return Staleness.of(answer::header)
                     .<ReadResult<Answer>>map(staleness -> new ReadResult.Degraded<>(answer, staleness, context.notes()))
                     .orElseGet(() -> new ReadResult.Fresh<>(answer));
         }
-        Optional<PlatformException> problem = Failures.problem(answer);
-        if (problem.isPresent() || Failures.mayPass(answer)) {
+        if (call.mayWrite() && "unknown".equals(outcome)) {
+            throw Failures.unconfirmed("its answer, " + answer.status() + ", does not say");
+        }
+        boolean isMissOfFailedCache = answer.status() == 404 && answer.header(SeawallHeaders.DEGRADED) != null;
+        if (!isMissOfFailedCache && (problem.isPresent() || Failures.mayPass(answer) || "unknown".equals(outcome))) {
             throw problem.orElseGet(() -> Failures.unavailable(call, answer));
         }
         return new ReadResult.Refused<>(answer);

@@ -19,9 +19,11 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import seawall.RequestContext;
+import seawall.failure.PlatformException;
 import seawall.failure.InfrastructureFailure;
 import seawall.failure.TimeoutFailure;
 import seawall.failure.TransientDependencyFailure;
@@ -73,6 +75,24 @@ class BrokenWayTest {
             assertThrows(UnknownExternalOutcomeFailure.class, () -> seawall.idempotent(context, CHARGE));
             assertEquals(2, requests.get());
             assertThrows(TransientDependencyFailure.class, () -> seawall.read(context, READ));
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"200, not-applied, DEPENDENCY_REJECTED", "200, unknown, UNKNOWN_EXTERNAL_OUTCOME",
+        "409, unknown, UNKNOWN_EXTERNAL_OUTCOME"})
+    void anIdempotentCallGoesByItsOutcomeAndNotByItsStatus(int status, String outcome, String code) throws Exception {
+        try (LoopbackServer gateway = answering(reply(status, "{}", "Seawall-Outcome: " + outcome))) {
+            SeawallClient seawall = new SeawallClient(gateway.uri());
+            assertEquals(code, assertThrows(PlatformException.class, () -> seawall.idempotent(context, CHARGE)).code());
+        }
+    }
+
+    @Test
+    void aCacheThatHasFailedIsAMiss() throws Exception {
+        String miss = reply(404, "{\"code\": \"NOT_FOUND\"}", "Seawall-Error: NOT_FOUND", "Seawall-Degraded: TIMEOUT");
+        try (LoopbackServer gateway = answering(miss)) {
+            assertInstanceOf(ReadResult.Refused.class, new SeawallClient(gateway.uri()).read(context, READ));
         }
     }
 
