@@ -36,8 +36,7 @@ pub struct Asked {
 impl Node {
     pub fn start(world: &Arc<World>) -> Self {
         let process = Arc::new(Process::start());
-        // Clocks that agree make rivals' records alike.
-        let skew_ms = if one_in(2) { 0 } else { fastrand::i64(-WORST_SKEW_MS..=WORST_SKEW_MS) };
+        let skew_ms = fastrand::i64(-WORST_SKEW_MS..=WORST_SKEW_MS);
         let connection = || Connection { world: world.clone(), process: process.clone(), skew_ms };
         let store = world.disk.as_ref().map(|disk| Arc::new(simulation::connect(disk, connection())));
         let ledger = store.clone().map(|store| store as Arc<dyn Ledger>).unwrap_or_else(|| Arc::new(connection()));
@@ -102,6 +101,10 @@ impl Node {
 
     /// One caller's request, which may be short of time or leave early.
     pub async fn call(self, order: usize) {
+        // Requests of one millisecond then do not always share a commit.
+        for _ in 0..fastrand::u32(..8) {
+            tokio::task::yield_now().await;
+        }
         let budget = if one_in(4) { TimeoutBudget::from_now(ms(fastrand::u64(..1500))) } else { Default::default() };
         let (context, queue) = (Context { budget, ..Default::default() }, order % 5 == 4 && !one_in(4));
         let patience = if one_in(6) { ms(fastrand::u64(..500)) } else { FOR_EVER };
