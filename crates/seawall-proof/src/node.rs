@@ -101,10 +101,6 @@ impl Node {
 
     /// One caller's request, which may be short of time or leave early.
     pub async fn call(self, order: usize) {
-        // Requests of one millisecond then do not always share a commit.
-        for _ in 0..fastrand::u32(..8) {
-            tokio::task::yield_now().await;
-        }
         let budget = if one_in(4) { TimeoutBudget::from_now(ms(fastrand::u64(..1500))) } else { Default::default() };
         let (context, queue) = (Context { budget, ..Default::default() }, order % 5 == 4 && !one_in(4));
         let patience = if one_in(6) { ms(fastrand::u64(..500)) } else { FOR_EVER };

@@ -51,6 +51,10 @@ impl Connection {
         let result = errand.await;
         self.travel().await;
         self.process.runs().await;
+        // What comes back in one millisecond then does not always share the next commit.
+        for _ in 0..fastrand::u32(..4) {
+            tokio::task::yield_now().await;
+        }
         result
     }
 
