@@ -331,3 +331,22 @@ fn a_hedge_takes_a_percentile_or_a_duration_in_either_form() {
         assert_eq!(operation(&config, OTHER_READS).hedge, Some(hedge));
     }
 }
+
+#[test]
+fn a_whole_lookup_takes_nothing_of_another_but_its_patience() {
+    for (own, has_not_applied) in [
+        ("lookup: 'GET /b/{key}'", true),
+        ("lookup: 'GET /b/{key}', notApplied: none", false),
+        ("lookup: 'GET /b/{key}', applied: {status: 200}", false),
+    ] {
+        let shared = "lookup: 'GET /a/{key}', applied: {status: 200}, notApplied: {status: 404}, giveUpAfter: 1s";
+        let config = parse(&format!(
+            "resilience: {{dependencies: {{pay: {{url: 'http://127.0.0.1', reconcile: {{{shared}}}, operations: {{b: {{match: POST /b, reconcile: {{{own}}}}}}}}}}}}}"
+        ))
+        .unwrap();
+        let lookup =
+            config.endpoints.iter().find(|endpoint| endpoint.operation == "b").unwrap().lookup.as_ref().unwrap();
+        let patience = config.policy.dependencies["pay"].operations["b"].write.give_up_after;
+        assert_eq!((lookup.not_applied.is_some(), patience.as_secs()), (has_not_applied, 1), "{own}");
+    }
+}

@@ -46,7 +46,7 @@ impl Handler {
         strip_hop_by_hop(&mut head.headers);
         head.headers.insert(CORRELATION, correlation.clone());
         if let Some(implied) = context.tenant.as_ref().filter(|_| !head.headers.contains_key(TENANT)) {
-            head.headers.extend(HeaderValue::from_str(implied).map(|tenant| (TENANT, tenant)));
+            seawall_http::headers::set_text(&mut head.headers, TENANT, implied);
         }
         let uri = std::mem::take(&mut head.uri);
         let (name, path) = path::split_dependency(uri.path());

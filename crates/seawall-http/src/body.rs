@@ -96,7 +96,7 @@ impl Stream {
         if let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(task) {
             self.is_waiting = false;
             if frame.is_none() || self.incoming.is_end_stream() && !matches!(frame, Some(Err(_))) {
-                self.connection.take().into_iter().for_each(Connection::put_back);
+                self.connection.take().into_iter().for_each(|connection| connection.finish_later(self.idle_timeout));
                 self.receipt.take().into_iter().for_each(Receipt::sign);
             }
             return Poll::Ready(frame.map(|frame| frame.map_err(BodyError::from)));

@@ -75,13 +75,20 @@ impl<T: Deref<Target = Target> + Sync> Call for Exchange<T> {
             connections_tried += 1;
             let sent = connection.send(request).await;
             fuse.into_iter().for_each(Armed::disarm);
-            let mut answer = match sent {
+            let acceptance = connection.acceptance();
+            let (mut answer, finished) = match sent {
                 Ok(answer) => self.receive(answer, connection).await?,
                 Err(SendError::Untouched(_)) if connections_tried < MOST_CONNECTIONS_TRIED => continue,
                 Err(SendError::Untouched(cause)) => return Err(Fault::unsent(cause)),
                 Err(SendError::Failed(fault)) => return Err(fault),
             };
             let verdict = classify(&answer, self.rules());
+            if verdict.certainty == Certainty::Applied {
+                acceptance.note();
+            }
+            if let Some(connection) = finished {
+                connection.finish(|| wire.remaining().mul_f64(0.9)).await;
+            }
             let is_unauthorized =
                 answer.status() == StatusCode::UNAUTHORIZED && verdict.certainty == Certainty::NotApplied;
             if !is_unauthorized || bearer.is_none() || refused_token.is_some() {
@@ -116,11 +123,13 @@ impl<T: Deref<Target = Target>> Exchange<T> {
             .try_reserve(own_headers.len() + endpoint.headers.len() + 5)
             .map_err(|_| Fault::unsent("it has too many headers"))?;
         own_headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
-        for (name, value) in &endpoint.headers {
+        // A lookup's own headers may be all that tells it from its write.
+        let lookup = endpoint.lookup.as_ref().filter(|_| self.errand == Errand::Lookup);
+        let policy_headers = endpoint.headers.iter().chain(bearer.iter().map(|bearer| (&AUTHORIZATION, bearer)));
+        for (name, value) in
+            policy_headers.filter(|(name, _)| lookup.is_none_or(|own| !own.headers.contains_key(*name)))
+        {
             headers.insert(name, value.clone());
-        }
-        if let Some(bearer) = bearer {
-            headers.insert(AUTHORIZATION, bearer);
         }
         if let (Some(key), KeyPlace::Header(name)) = (wire.key(), &endpoint.key) {
             headers::set_text(headers, name.clone(), key);
@@ -149,7 +158,12 @@ impl<T: Deref<Target = Target>> Exchange<T> {
         }
     }
 
-    async fn receive(&self, answer: http::Response<Incoming>, connection: Connection) -> Result<Response, Fault> {
+    /// Gives the connection back, unless the answer streams from it.
+    async fn receive(
+        &self,
+        answer: http::Response<Incoming>,
+        connection: Connection,
+    ) -> Result<(Response, Option<Connection>), Fault> {
         let (mut head, mut incoming) = answer.into_parts();
         if head.headers.contains_key(TRANSFER_ENCODING) {
             head.headers.remove(CONTENT_LENGTH);
@@ -161,7 +175,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
             if limit == 0 || gathered.len() > limit {
                 let idle_timeout = self.target.endpoint.idle_timeout.unwrap_or(self.target.operation.policy().timeout);
                 let body = Body::streaming(gathered.finish(), incoming, idle_timeout, connection);
-                return Ok(Response::from_parts(head, body));
+                return Ok((Response::from_parts(head, body), None));
             }
             match incoming.frame().await {
                 Some(Ok(frame)) => gathered.add(frame),
@@ -172,12 +186,7 @@ impl<T: Deref<Target = Target>> Exchange<T> {
                 None => break,
             }
         }
-        if head.status.is_success() {
-            connection.finish().await;
-        } else {
-            connection.put_back();
-        }
-        Ok(Response::from_parts(head, gathered.finish().into()))
+        Ok((Response::from_parts(head, gathered.finish().into()), Some(connection)))
     }
 }
 

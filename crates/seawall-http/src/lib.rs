@@ -12,6 +12,7 @@ mod client;
 mod context;
 mod dependencies;
 mod exchange;
+mod facts;
 mod fingerprint;
 mod json;
 mod key;

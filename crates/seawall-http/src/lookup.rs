@@ -1,67 +1,17 @@
 //! The background's way to a dependency: stored requests, and the lookups that ask what became of a write.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
-use percent_encoding::utf8_percent_encode;
 use seawall::write::{Attempt, Finding, Recoverable};
-use seawall::{Call, Fault, Operation, Reply, Text, Try, Verdict, Wire};
-use seawall_config::{Escape, KeyPlace, Lookup, Placeholder, Template};
+use seawall::{Call, Fault, Operation, Reply, Try, Verdict, Wire};
+use seawall_config::Lookup;
 
 use crate::exchange::{Errand, Exchange};
 use crate::headers::{self, ACTOR, CORRELATION, DEGRADED, ERROR, TENANT};
 use crate::message::Message;
-use crate::{Outbound, Response, Route, Target, json, path, router, snapshot};
-
-const LONGEST_FACT: usize = 1024;
-
-impl Target {
-    /// The facts about a request that its lookup needs. Nothing else of its body is stored for it.
-    pub(crate) fn reference(&self, request: &Outbound) -> BTreeMap<Text, Text> {
-        let message = Message::request(&request.headers, &request.body);
-        let fact = |placeholder: &Placeholder| {
-            let value: Text = match placeholder {
-                Placeholder::Key => return None,
-                Placeholder::Parameter(name) => {
-                    router::parameter(&self.endpoint.route.as_ref()?.path, name, request.path())?.into()
-                }
-                Placeholder::Pointer(pointer) => json::scalar_text(message.json_at(pointer)?)?.into(),
-            };
-            (1..=LONGEST_FACT).contains(&value.len()).then(|| (placeholder.name().into(), value))
-        };
-        self.endpoint.lookup.iter().flat_map(Lookup::placeholders).filter_map(fact).collect()
-    }
-
-    fn fill(&self, template: &Template, attempt: &Attempt) -> Result<String, String> {
-        let was_key_sent = attempt.twin.is_none() || matches!(self.endpoint.key, KeyPlace::Header(_));
-        let mut text = String::new();
-        for (before, placeholder) in &template.parts {
-            let fact = match placeholder {
-                Placeholder::Key => Some(&attempt.detail.external_key).filter(|_| was_key_sent),
-                _ => attempt.detail.reference.get(placeholder.name()),
-            };
-            let fact = fact
-                .ok_or_else(|| format!("the lookup needs {{{}}}, which this write did not have", placeholder.name()))?;
-            text.extend([before, &escape(fact, template.escape)].map(String::as_str));
-        }
-        Ok(text + &template.tail)
-    }
-}
-
-fn escape(fact: &str, escape: Escape) -> String {
-    match escape {
-        Escape::Url => utf8_percent_encode(fact, path::RESERVED).to_string(),
-        Escape::Json => {
-            let quoted = serde_json::Value::from(fact).to_string();
-            quoted[1..quoted.len() - 1].to_owned()
-        }
-        Escape::Xml => [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")]
-            .iter()
-            .fold(fact.to_owned(), |text, (special, entity)| text.replace(special, entity)),
-    }
-}
+use crate::{Outbound, Response, Route, Target, path, snapshot};
 
 impl Recoverable for Route {
     type Request = Exchange<Arc<Target>>;

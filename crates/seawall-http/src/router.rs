@@ -103,12 +103,12 @@ fn first_taker<'a, T>(routes: &'a [(Route, T)], takes: &impl Fn(&Route) -> bool)
 }
 
 /// The decoded value of one parameter in a path that `pattern` matches. `None` if the dependency may read another: one that has a
-/// `;` in it, or bytes that are not UTF-8.
+/// `;` in it, bytes that are not UTF-8, or two kinds of slash.
 pub(crate) fn parameter(pattern: &PathPattern, name: &str, path: &str) -> Option<String> {
     let index = pattern.0.iter().position(|segment| segment.name() == Some(name))?;
     let mut segments = path::exact_segments(path).skip(index);
     match &pattern.0[index] {
         Segment::Parameter { prefix, suffix, .. } => between(&segments.next()??, prefix, suffix).map(str::to_owned),
-        _ => Some(segments.collect::<Option<Vec<_>>>()?.join("/")),
+        _ => Some(segments.map(|part| part.filter(|part| !part.contains('/'))).collect::<Option<Vec<_>>>()?.join("/")),
     }
 }

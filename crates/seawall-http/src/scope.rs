@@ -10,25 +10,13 @@ use crate::{Outbound, Target, headers};
 
 /// These name the operation at many dependencies, whether or not the policy tests them.
 const SELECTORS: [&str; 3] = ["soapaction", "x-amz-target", "x-http-method-override"];
-/// A credential whose name ends so is the same in each try of one request, unlike a signature or its timestamp.
-const LASTING: [&str; 11] = [
-    "auth",
-    "authorization",
-    "authentication",
-    "cookie",
-    "jwt",
-    "key",
-    "password",
-    "secret",
-    "session",
-    "sessionid",
-    "token",
-];
-const FOR_ONE_TRY: [&str; 3] = ["csrf", "xsrf", "request"];
 
-fn is_lasting(credential: &HeaderName) -> bool {
-    let name = credential.as_str().replace(['-', '_'], "");
-    LASTING.iter().any(|ending| name.ends_with(ending)) && !FOR_ONE_TRY.iter().any(|word| name.contains(word))
+/// Whether a credential may differ between the tries of one request, as a signature and its timestamp do.
+fn is_for_one_try(credential: &HeaderName) -> bool {
+    const SIGNS: [&str; 8] = ["signature", "nonce", "csrf", "xsrf", "timestamp", "expir", "requestid", "requesttoken"];
+    const WORDS: [&str; 7] = ["date", "digest", "hash", "hmac", "sig", "time", "ts"];
+    let (name, mut parts) = (credential.as_str().replace(['-', '_'], ""), credential.as_str().split(['-', '_']));
+    SIGNS.iter().any(|sign| name.contains(sign)) || parts.any(|part| WORDS.contains(&part))
 }
 
 /// The headers that tell one dependency's operations apart.
@@ -51,9 +39,12 @@ impl Target {
         !is_key && !is_context && (is_listed || headers::is_credential(name))
     }
 
-    /// A header by which the dependency would know the caller, and which the background could not supply.
-    pub(crate) fn own_credential<'a>(&self, request: &'a Outbound) -> Option<&'a HeaderName> {
-        request.headers.keys().find(|name| self.is_credential(name) && !self.is_set_by_policy(name))
+    /// Whether the dependency would know the caller by something that the background could not supply.
+    pub(crate) fn has_own_credentials(&self, request: &Outbound) -> bool {
+        let is_in_another_encoding =
+            |name| request.headers.get(name).is_some_and(|id| str::from_utf8(id.as_bytes()).is_err());
+        request.headers.keys().any(|name| self.is_credential(name) && !self.is_set_by_policy(name))
+            || [headers::TENANT, headers::ACTOR].iter().any(is_in_another_encoding)
     }
 
     /// A stand-in can only be missed for a header too many, so for it a signature counts too.
@@ -66,7 +57,7 @@ impl Target {
         self.selectors.contains(name)
             || match &self.endpoint.scope_headers {
                 Some(listed) => listed.contains(name),
-                None => self.is_credential(name) && is_lasting(name),
+                None => self.is_credential(name) && !is_for_one_try(name),
             }
     }
 }

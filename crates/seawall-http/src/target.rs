@@ -106,7 +106,9 @@ impl Target {
         let is_retried = called.is_retried_failure();
         let mut response = match called.result {
             Ok(Reply { mut answer, verdict }) => {
-                if verdict.certainty.outcome() != by_status(answer.status().as_u16()).certainty.outcome() {
+                // A download that is too long for the rules is no worse for it.
+                let is_judged = self.effect() != Effect::Read || answer.body().whole().is_some();
+                if is_judged && verdict.certainty.outcome() != by_status(answer.status().as_u16()).certainty.outcome() {
                     answer.headers_mut().insert(OUTCOME, HeaderValue::from_static(called.outcome.as_str()));
                 }
                 answer

@@ -69,7 +69,6 @@ impl Target {
     ) -> Response {
         let policy = &self.operation.policy().write;
         let queue = policy.may_queue && prefers_async(&request);
-        let own_credential = self.own_credential(&request);
         let content = match request.headers.keys().find(|name| queue && self.is_credential(name)) {
             // Its caller takes it for keyed, and would repeat it long after an identical request counts as a repeat.
             _ if key.is_none() && request.headers.contains_key(headers::IDEMPOTENCY_KEY) => Err(Failure::new(
@@ -85,7 +84,7 @@ impl Target {
             Ok(content) => content,
             Err(failure) => return self.refuse_with_key(writes, context, key, &failure).await,
         };
-        let own_credentials = own_credential.is_some();
+        let own_credentials = self.has_own_credentials(&request);
         if prefers_async(&request) {
             drop_async_preference(&mut request);
         }

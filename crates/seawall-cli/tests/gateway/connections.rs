@@ -253,25 +253,55 @@ fn an_http2_connection_that_falls_silent_is_not_used_again() {
     assert_eq!(read(), "over h2");
 }
 
+/// Answers with `head` as soon as it has a request's, and then counts the body's bytes when told to. It hangs up last of all.
+fn answering_early(
+    head: &'static str,
+    size: u64,
+    may_read: &Gate,
+) -> (String, std::thread::JoinHandle<(u64, TcpStream)>) {
+    let (listener, may_read) = (TcpListener::bind("127.0.0.1:0").unwrap(), may_read.clone());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let receiver = std::thread::spawn(move || {
+        let mut stream = BufReader::new(listener.accept().unwrap().0);
+        stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream.get_ref(), "HTTP/1.1 {head}\r\n\r\n").unwrap();
+        may_read.wait();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let mut body = Vec::new();
+        let _reset = stream.by_ref().take(size).read_to_end(&mut body);
+        (body.len() as u64, stream.into_inner())
+    });
+    (url, receiver)
+}
+
 #[test]
 fn a_success_that_comes_before_the_request_has_been_read_cuts_none_of_it_off() {
-    for (size, connection) in
-        [(300_000, "close"), (300_000, "keep-alive"), (8_000_000, "close"), (8_000_000, "keep-alive")]
+    let at_once = Gate::default();
+    at_once.open();
+    for head in ["202 OK\r\nContent-Length: 0\r\nConnection: close", "303 OK\r\nContent-Length: 0"] {
+        for size in [300_000, 8_000_000] {
+            let (url, receiver) = answering_early(head, size, &at_once);
+            let mut gateway =
+                Launch::new(BINARY, Kind::Sqlite, &policy(&format!("pay: {{url: '{url}', timeout: 1h}}"))).start();
+            assert!(gateway.post("/pay/x", "k").body(vec![b'x'; size as usize]).told().ends_with(" applied"));
+            gateway.signal("TERM");
+            gateway.await_exit();
+            assert_eq!(receiver.join().unwrap().0, size, "{head}");
+        }
+    }
+}
+
+#[test]
+fn a_success_stands_if_the_rest_is_never_read_and_half_a_success_lets_no_more_arrive() {
+    for (head, size, told) in
+        [("200 OK\r\nContent-Length: 0", 8_000_000, "200 applied"), ("200 OK\r\nContent-Length: 1", 1_000_000, UNKNOWN)]
     {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let file = policy(&format!("pay: {{url: 'http://{}'}}", listener.local_addr().unwrap()));
-        let receiver = std::thread::spawn(move || {
-            let mut stream = BufReader::new(listener.accept().unwrap().0);
-            stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
-            write!(stream.get_ref(), "HTTP/1.1 202 OK\r\nContent-Length: 0\r\nConnection: {connection}\r\n\r\n")
-                .unwrap();
-            std::thread::sleep(std::time::Duration::from_millis(500));
-            io::copy(&mut stream.take(size), &mut io::sink()).unwrap()
-        });
-        let mut gateway = Launch::new(BINARY, Kind::Sqlite, &file).start();
-        assert_eq!(gateway.post("/pay/x", "k").body(vec![b'x'; size as usize]).told(), "202 applied");
-        gateway.signal("TERM");
-        gateway.await_exit();
-        assert_eq!(receiver.join().unwrap(), size, "{connection}");
+        let afterwards = Gate::default();
+        let (url, receiver) = answering_early(head, size, &afterwards);
+        let gateway =
+            Launch::new(BINARY, Kind::Sqlite, &policy(&format!("pay: {{url: '{url}', timeout: 4s}}"))).start();
+        assert_eq!(gateway.post("/pay/x", "k").body(vec![b'x'; size as usize]).told(), told);
+        afterwards.open();
+        assert!(receiver.join().unwrap().0 < size, "{head}");
     }
 }

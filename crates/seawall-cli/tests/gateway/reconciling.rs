@@ -211,3 +211,51 @@ fn no_lookup_asks_about_an_id_other_than_the_writes() {
         assert_eq!(pay.count(Seen::is_get), 0);
     }
 }
+
+/// The lookup of a lost write, or `None` if a case opens without one.
+fn lookup_for(settings: &str, write: impl Fn(&Gateway) -> Call) -> Option<Seen> {
+    let pay = losing(|_| reply(200));
+    let gateway = serve(&pay, settings);
+    assert_eq!(write(&gateway).told(), UNKNOWN);
+    eventually("it is looked up or handed over", || {
+        let lookup = pay.seen().into_iter().nth(1);
+        (lookup.is_some() || !gateway.items("/api/fallout?state=open").is_empty()).then_some(lookup)
+    })
+}
+
+#[test]
+fn a_lookup_keeps_its_own_headers_its_slashes_and_its_meaning() {
+    let with = |lookup| {
+        format!(
+            "headers: {{X-Action: make}}, operations: {{it: {{match: 'POST /{{*rest}}', reconcile: {{applied: {{status: 200}}, {lookup}}}}}}}"
+        )
+    };
+    let own = with("lookup: 'GET /{rest}?of={rest}', headers: {X-Action: find}");
+    let seen = lookup_for(&own, |gateway| gateway.post("/pay/a/b%20c", "lost")).unwrap();
+    assert_eq!((seen.target.as_str(), seen.header("x-action")), ("/a/b%20c?of=a%2Fb%20c", Some("find")));
+    assert!(lookup_for(&own, |gateway| gateway.post("/pay/a/b%2Fc", "lost")).is_none());
+    for (lookup, takes_any_text) in [
+        ("lookup: POST /q, body: {id: '{/id}'}", true),
+        (r#"lookup: POST /q, body: {query: '{ order(ref: "{/id}") { id } }'}"#, false),
+        (r#"lookup: POST /q, body: '{"ids": [{/id}]}'"#, false),
+        (r#"lookup: "GET /q?filter=ref eq '{/id}'""#, false),
+    ] {
+        let is_asked =
+            |id| lookup_for(&with(lookup), |gateway| gateway.post("/pay/x", "lost").json(json!({"id": id}))).is_some();
+        assert_eq!([is_asked("12"), is_asked("1,2")], [true, takes_any_text], "{lookup}");
+    }
+}
+
+#[test]
+fn a_key_and_a_tenant_beyond_ascii_reach_the_dependency_and_its_lookup() {
+    let pay = losing(|_| reply(200));
+    assert_eq!(
+        (serve(&pay, "").post("/pay/x", "müller-1").told().as_str(), pay.seen()[0].key()),
+        ("201 applied", "müller-1")
+    );
+    let pay = Mock::new(|seen| if seen.is_get() { reply(200) } else { Act::Drop });
+    let gateway = serve(&pay, BY_KEY);
+    assert_eq!(gateway.post("/pay/x", "k").header("X-Tenant-Id", "zürich").told(), UNKNOWN);
+    pay.await_requests(2);
+    assert_eq!(pay.seen()[1].header("x-tenant-id"), Some("zürich"));
+}

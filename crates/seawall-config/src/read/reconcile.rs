@@ -7,6 +7,7 @@ use seawall::{Reconcile, WritePolicy};
 use serde_json::Value as Json;
 
 use super::http::apply_headers;
+use super::resilience::unless_off;
 use super::rules::{answer_matcher, method_and_path, pointer};
 use super::{DAY, MILLISECOND};
 use crate::field::{Field, Table};
@@ -22,8 +23,17 @@ pub(super) fn apply(layers: &[Field<'_>], parameters: &[&str], write: &mut Write
         return None;
     }
     let mappings: Vec<_> = layers.iter().rev().take_while(|layer| !layer.is_scalar()).copied().collect();
+    // A layer with a question and a test of its own takes nothing of another lookup but its patience.
+    let is_whole = |layer: &Field<'_>| {
+        ["lookup", "applied"].iter().all(|key| layer.entries().iter().any(|entry| entry.key == *key))
+    };
+    let (mappings, others) =
+        mappings.split_at(mappings.iter().position(is_whole).map_or(mappings.len(), |index| index + 1));
+    let give_up_after = |field: Field<'_>| field.duration(MILLISECOND..=DAY * 365);
+    let inherited = others.iter().flat_map(|layer| layer.entries()).find(|entry| entry.key == "giveUpAfter");
+    write.give_up_after = inherited.and_then(give_up_after).unwrap_or(write.give_up_after);
     last.table_over(&mappings[1..], |table| {
-        table.set("giveUpAfter", &mut write.give_up_after, |field| field.duration(MILLISECOND..=DAY * 365));
+        table.set("giveUpAfter", &mut write.give_up_after, give_up_after);
         if table.get("resend").and_then(Field::boolean) == Some(true) {
             write.reconcile = Reconcile::Resend;
             return None;
@@ -38,7 +48,9 @@ fn lookup(table: &mut Table<'_>, parameters: &[&str]) -> Option<Lookup> {
     table.get("headers").inspect(|&field| apply_headers(field, &mut headers));
     let body = table.get("body").and_then(|field| body(field, parameters, &mut headers));
     let applied = table.require("applied", "{status: 200}").map(|field| field.table(answer_matcher));
-    let not_applied = table.get("notApplied").map(|field| (field, field.table(answer_matcher)));
+    let not_applied = table
+        .get("notApplied")
+        .and_then(|field| unless_off(field, |field| Some((field, field.table(answer_matcher))))?);
     let replay = table
         .get("replay")
         .and_then(|field| pointer(field, &field.text("a JSON pointer, or \"\" for the whole answer")?));

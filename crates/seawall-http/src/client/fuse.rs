@@ -32,9 +32,9 @@ pub(super) struct Fuse {
     close: Mutex<Close>,
 }
 
-/// A dependency may say yes before it has read the request. What the kernel still holds of that must arrive.
+/// What becomes of the bytes that the kernel still holds when the socket closes. Only an accepted request's may arrive.
 #[derive(Default)]
-pub(super) enum Close {
+enum Close {
     #[default]
     Reset,
     /// Until we have seen the answer. If hyper ends the connection meanwhile, this keeps its socket open.
@@ -68,16 +68,29 @@ impl Fuse {
         self.reads.load(Relaxed)
     }
 
-    pub fn is_blocked(&self) -> bool {
-        self.is_blocked.load(Relaxed)
+    /// For HTTP/1, which has one request at a time.
+    pub fn begin_request(&self, has_body: bool) {
+        *self.close.lock() = if has_body { Close::Undecided(None) } else { Close::Reset };
     }
 
-    pub fn set_close(&self, next: Close) {
+    pub fn let_finish(&self) {
         let mut close = self.close.lock();
-        if let (Close::Undecided(Some(socket)), Close::Graceful) = (&*close, &next) {
-            let _ = socket.set_linger(None);
+        if let Close::Undecided(held) = &*close {
+            held.iter().for_each(|socket| _ = socket.set_linger(None));
+            *close = Close::Graceful;
         }
-        *close = next;
+    }
+
+    pub fn end_request(&self) {
+        let mut close = self.close.lock();
+        if matches!(*close, Close::Undecided(_)) {
+            *close = Close::Reset;
+        }
+    }
+
+    /// Whether the socket has yet to take some of an accepted request.
+    pub fn owes_bytes(&self) -> bool {
+        self.is_blocked.load(Relaxed) && matches!(*self.close.lock(), Close::Graceful)
     }
 
     /// No further call is to begin on it.

@@ -2,6 +2,7 @@
 //! whether a byte of the request had left.
 
 mod connect;
+mod finish;
 mod fuse;
 mod oauth;
 mod pool;
@@ -22,7 +23,7 @@ use seawall::{Fault, OperationPolicy};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::fuse::Armed;
-use self::fuse::{Close, Fuse};
+use self::fuse::Fuse;
 pub(crate) use self::oauth::Tokens;
 pub(crate) use self::pool::{Connection, Freshness, Origin};
 pub(crate) use self::tls::TlsConfigs;
@@ -100,18 +101,6 @@ impl Connection {
         self.link.fuse.arm(remaining, policy.timeout, policy.write.settle_time)
     }
 
-    /// For a connection whose answer is a success, and has been read to its end. That may have come before the whole request left.
-    pub async fn finish(self) {
-        match self.link.sender {
-            Sender::Http1 { sender, task } if self.link.fuse.is_blocked() => {
-                drop(sender);
-                // If the dependency hangs up, it has all that it wants.
-                let _ = task.await;
-            }
-            _ => self.put_back(),
-        }
-    }
-
     /// Sends a request whose URI is a path and a query, and waits for the head of its answer.
     pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
         let (origin, is_whole_at_once) = (&self.origin, !request.method().is_safe() && request.body().is_end_stream());
@@ -122,14 +111,8 @@ impl Connection {
                     *request.uri_mut() = absolute(origin, &origin.host, request.uri())?;
                     request.headers_mut().extend(proxy.authorization.clone().map(|value| (PROXY_AUTHORIZATION, value)));
                 }
-                let has_body = !request.body().is_end_stream();
-                self.link.fuse.set_close(if has_body { Close::Undecided(None) } else { Close::Reset });
-                let sent = sender.try_send_request(request).await;
-                if has_body {
-                    let is_success = sent.as_ref().is_ok_and(|answer| answer.status().is_success());
-                    self.link.fuse.set_close(if is_success { Close::Graceful } else { Close::Reset });
-                }
-                sent
+                self.link.fuse.begin_request(!request.body().is_end_stream());
+                sender.try_send_request(request).await
             }
             Sender::Http2(sender) => {
                 let host = request.headers_mut().remove(HOST);

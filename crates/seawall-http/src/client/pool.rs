@@ -124,8 +124,8 @@ impl Origin {
 }
 
 impl Connection {
-    /// For a connection whose answer has been read to its end.
-    pub fn put_back(self) {
+    pub(super) fn put_back(self) {
+        self.link.fuse.end_request();
         self.origin.keep(self.link);
     }
 }

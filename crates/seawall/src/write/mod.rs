@@ -98,7 +98,9 @@ impl Writes {
         let written = if operation.policy.effect != Effect::Write {
             refused(Code::Internal, "only a write goes through the ledger")
         } else if request.key.is_none() && operation.policy.write.requires_key {
-            refused(Code::IdempotencyKeyRequired, "a write needs an idempotency key")
+            // It may repeat a write from before a reload asked for keys.
+            let (outcome, attempt) = known_of(self.find(&request.draft(operation, context))).await;
+            Written { outcome, attempt, ..refused(Code::IdempotencyKeyRequired, "a write needs an idempotency key") }
         } else {
             self.send(operation, context, span, request, call).await
         };
@@ -141,11 +143,7 @@ impl Writes {
 
     /// What a refusal of a malformed request may say of its key, and the key's record if it has one.
     pub async fn outcome_of(&self, tenant: Option<&str>, dependency: &str, key: &Key) -> (Outcome, Option<Uuid>) {
-        match timeout(CONSULT_TIME, self.attempt_by_key(tenant, dependency, key)).await {
-            Ok(Ok(Some(stored))) => (stored.outcome(), Some(stored.id)),
-            Ok(Ok(None)) => (Outcome::NotApplied, None),
-            _ => (Outcome::Unknown, None),
-        }
+        known_of(self.attempt_by_key(tenant, dependency, key)).await
     }
 
     /// The record with this id, if it is this tenant's.
@@ -213,5 +211,13 @@ impl Writes {
             self.shared.is_stopping.store(true, Relaxed);
             self.tasks.wait().await;
         }
+    }
+}
+
+async fn known_of(record: impl Future<Output = Result<Option<Attempt>, LedgerError>>) -> (Outcome, Option<Uuid>) {
+    match timeout(CONSULT_TIME, record).await {
+        Ok(Ok(Some(stored))) => (stored.outcome(), Some(stored.id)),
+        Ok(Ok(None)) => (Outcome::NotApplied, None),
+        _ => (Outcome::Unknown, None),
     }
 }

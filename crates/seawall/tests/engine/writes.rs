@@ -177,3 +177,14 @@ async fn no_try_is_begun_for_a_caller_that_left_during_the_backoff() {
     rig.writes.drain(ms(10_000)).await;
     assert_eq!(rig.record().await.unwrap().detail.history.len(), 2, "one claim and one try");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_refusal_of_a_write_without_a_key_describes_its_unsettled_twin() {
+    let (rig, script, context) =
+        (write(|p| p.write.requires_key = false), Script::new(&[Act::Break]), Context::default());
+    assert_eq!(rig.write_as(&context, &request(None, 1), &script).await, UNKNOWN);
+    let strict = write(|_| {}).operation();
+    for (content, answer) in [(1, "IDEMPOTENCY_KEY_REQUIRED, unknown"), (2, "IDEMPOTENCY_KEY_REQUIRED, not-applied")] {
+        assert_eq!(told(rig.writes.write(&strict, &context, &request(None, content), script.clone()).await), answer);
+    }
+}
