@@ -54,6 +54,15 @@ async fn a_refusal_is_never_hidden_and_voids_the_old_answer() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_answer_that_is_neither_a_value_nor_a_refusal_leaves_the_old_one() {
+    let redirect = Act::Answer(Verdict::new(Certainty::Unknown, Health::Success, false));
+    assert_eq!(
+        answers(TEN_SECONDS, &[OK, redirect, Act::Break]).await,
+        ["fresh 1", "fresh 2", "DependencyUnavailable 8s 1"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_cache_is_a_miss() {
     assert_eq!(answers(Fallback::SourceOfTruth, &[OK, Act::Hang]).await, ["fresh 1", "miss Timeout"]);
 }

@@ -229,3 +229,11 @@ async fn an_answer_is_stored_only_as_far_as_the_policy_allows() {
     }
     assert_eq!(WritePolicy::default().max_stored_response, 1 << 20);
 }
+
+#[tokio::test(start_paused = true)]
+async fn to_queue_a_write_that_was_applied_and_has_no_stored_answer_is_no_error() {
+    let rig = write(|p| (queueing(p), p.write.store_response = false).0);
+    let writer = sending(&rig, &[Sent::Applied(7)]).0.manual_review();
+    let _ = charge(&writer).await;
+    assert_eq!(writer.enqueue(&Context::default(), "k", 1999).await.unwrap(), Outcome::AppliedEarlier);
+}

@@ -185,6 +185,7 @@ async fn the_refusal_of_a_write_without_a_key_describes_its_unsettled_twin() {
     assert_eq!(rig.write_as(&context, &request(None, 1), &script).await, UNKNOWN);
     let strict = write(|_| {}).operation();
     for (content, answer) in [(1, "IDEMPOTENCY_KEY_REQUIRED, unknown"), (2, "IDEMPOTENCY_KEY_REQUIRED, not-applied")] {
-        assert_eq!(told(rig.writes.write(&strict, &context, &request(None, content), script.clone()).await), answer);
+        let written = rig.writes.write(&strict, &context, &request(None, content), script.clone()).await;
+        assert_eq!((written.attempt.is_some(), told(written).as_str()), (content == 1, answer));
     }
 }
