@@ -77,7 +77,8 @@ pub(crate) fn strip_console_cookies(headers: &mut HeaderMap) {
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
     const WORDS: [&str; 6] = ["auth", "authentication", "jwt", "passwd", "pwd", "session"];
     /// These are often run together with another word, as in `X-AuthToken`.
-    const ENDINGS: [&str; 11] = [
+    const ENDINGS: [&str; 12] = [
+        "apikey",
         "authorization",
         "cookie",
         "credential",
@@ -91,10 +92,11 @@ pub(crate) fn is_credential(name: &HeaderName) -> bool {
         "token",
     ];
     const PLAIN_KEYS: [&str; 7] = ["idempotency", "idempotent", "partition", "routing", "shard", "cache", "surrogate"];
-    let is_plain_key = || PLAIN_KEYS.iter().any(|word| name.as_str().contains(word));
+    let parts = || name.as_str().split(['-', '_']);
+    let is_plain_key = || parts().any(|part| PLAIN_KEYS.contains(&part.strip_suffix("key").unwrap_or(part)));
     let ends_like_one =
         |part: &str| ENDINGS.iter().any(|&ending| part.ends_with(ending) && !(ending == "key" && is_plain_key()));
-    name.as_str().split(['-', '_']).any(|part| WORDS.contains(&part) || ends_like_one(part))
+    parts().any(|part| WORDS.contains(&part) || ends_like_one(part))
 }
 
 /// The media type, in lower case and without its parameters.

@@ -50,22 +50,33 @@ pub(crate) fn for_each_child<'a>(
     serde_json::Deserializer::from_str(value.get()).deserialize_any(Children(visit)).ok()
 }
 
-/// Follows a JSON pointer (RFC 6901). Of members with one name, the last counts.
-pub(crate) fn at<'a>(root: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
-    all_at(root, pointer).pop()
+/// Visits the children that one token of a pointer names. There are several if an object has a name twice.
+fn for_each_named<'a>(parent: &'a RawValue, token: &str, mut visit: impl FnMut(&'a RawValue)) -> Option<()> {
+    let (wanted_name, wanted_index) = (token.replace("~1", "/").replace("~0", "~"), token.parse().ok());
+    let mut index = 0_usize;
+    for_each_child(parent, |name, child| {
+        if name.map_or(wanted_index == Some(index), |name| name == wanted_name) {
+            visit(child);
+        }
+        index += 1;
+    })
 }
 
-/// There is more than one value if an object has a name twice.
+/// Follows a JSON pointer (RFC 6901). Of members with one name, the last counts.
+pub(crate) fn at<'a>(root: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
+    pointer.split('/').skip(1).try_fold(root, |parent, token| {
+        let mut found = None;
+        for_each_named(parent, token, |child| found = Some(child))?;
+        found
+    })
+}
+
+/// Every value that some reader could take the pointer to mean.
 pub(crate) fn all_at<'a>(root: &'a RawValue, pointer: &str) -> Vec<&'a RawValue> {
     pointer.split('/').skip(1).fold(vec![root], |parents, token| {
-        let (wanted_name, wanted_index) = (token.replace("~1", "/").replace("~0", "~"), token.parse().ok());
         let mut found = Vec::new();
         for parent in parents {
-            let mut index = 0_usize;
-            for_each_child(parent, |name, child| {
-                found.extend(name.map_or(wanted_index == Some(index), |name| name == wanted_name).then_some(child));
-                index += 1;
-            });
+            for_each_named(parent, token, |child| found.push(child));
         }
         found
     })

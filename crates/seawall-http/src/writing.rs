@@ -68,7 +68,8 @@ impl Target {
         mut request: Outbound,
     ) -> Response {
         let policy = &self.operation.policy().write;
-        let queue = policy.may_queue && prefers_async(&request);
+        let prefers_async = prefers_async(&request);
+        let queue = policy.may_queue && prefers_async;
         let content = match request.headers.keys().find(|name| queue && self.is_credential(name)) {
             // Its caller takes it for keyed, and would repeat it long after an identical request counts as a repeat.
             _ if key.is_none() && request.headers.contains_key(headers::IDEMPOTENCY_KEY) => Err(Failure::new(
@@ -85,7 +86,7 @@ impl Target {
             Err(failure) => return self.refuse_with_key(writes, context, key, &failure).await,
         };
         let own_credentials = self.has_own_credentials(&request);
-        if prefers_async(&request) {
+        if prefers_async {
             drop_async_preference(&mut request);
         }
         let may_be_sent_later = queue || policy.reconcile == Reconcile::Resend && !own_credentials;

@@ -34,6 +34,7 @@ fn answer_rules_go_in_order_before_the_table() {
         (reply(200).body("{\"result\": \"Refused\", \"why\": \"a\nb\"}"), UNKNOWN, 1),
         (reply(200).body(b"\xff\xfe[\0{\0}\0]\0"), UNKNOWN, 1),
         (reply(200).body("[accepted]"), "200 applied", 1),
+        (reply(200).body(r#"{"errors": [{"code": 429}], "errors": null}"#), "200 applied", 1),
     ];
     let acts = rows.clone().map(|(act, ..)| act);
     let pay = Mock::new(move |seen| acts[seen.key().parse::<usize>().unwrap()].clone());

@@ -111,6 +111,8 @@ fn an_async_request_may_not_carry_its_own_credentials() {
         "ClientSecret",
         "SessionId",
         "X-VTEX-API-AppToken",
+        "X-Cache-ApiKey",
+        "X-Memcached-Key",
     ] {
         assert_eq!(later(&gateway, "k").header(name, "hush").told(), "400 VALIDATION_FAILED not-applied");
     }
